@@ -1,0 +1,39 @@
+"""What a plugin author imports."""
+
+from arraywise_core.context import Block, Context, RowBlocks
+from arraywise_core.errors import ArraywiseError, InputError, LimitError
+from arraywise_core.findings import Array, Clustering, Decomposition, Findings, Imputation
+from arraywise_core.hookspecs import hookimpl
+from arraywise_core.matrix import Axis, Bools, Floats, Ints, Matrix
+from arraywise_core.model import Model
+from arraywise_core.options import ClusterOptions, ImputeOptions, Options, SvdOptions
+from arraywise_core.plugin import Clusterer, Decomposer, Imputer, Plugin
+
+__all__ = [
+    "Array",
+    "ArraywiseError",
+    "Axis",
+    "Block",
+    "Bools",
+    "ClusterOptions",
+    "Clusterer",
+    "Clustering",
+    "Context",
+    "Decomposer",
+    "Decomposition",
+    "Findings",
+    "Floats",
+    "Imputation",
+    "ImputeOptions",
+    "Imputer",
+    "InputError",
+    "Ints",
+    "LimitError",
+    "Matrix",
+    "Model",
+    "Options",
+    "Plugin",
+    "RowBlocks",
+    "SvdOptions",
+    "hookimpl",
+]

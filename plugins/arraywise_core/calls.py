@@ -1,0 +1,56 @@
+"""A call to the engine and its answer: the same objects whether embedded or served."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from arraywise_core.findings import Array
+from arraywise_core.matrix import Matrix, Names
+from arraywise_core.model import Model
+from arraywise_core.options import Value
+
+Task: TypeAlias = Literal["impute", "robust_svd", "cluster", "apply", "tool"]
+Progress: TypeAlias = Callable[[str, float], None]
+"""Takes the name of a stage and the share of it that is done."""
+
+
+@dataclass(frozen=True)
+class Request:
+    task: Task
+    matrix: Matrix
+    method: str = ""
+    """A plugin (empty for the default), a tool, or for "apply": impute, project or draw."""
+    options: Mapping[str, Value] = field(default_factory=dict)
+    seed: int = 0
+    annotations: tuple[tuple[str, str], ...] = ()
+    """Pairs of an item's name and a term."""
+    model: Model | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """Arrays are float64, int32, bool, or object arrays of str."""
+
+    method: str
+    options: Mapping[str, Value]
+    seed: int
+    version: str
+    notes: list[str]
+    values: Mapping[str, Value]
+    arrays: Mapping[str, Array]
+    names: Mapping[str, Names]
+    """Names along each dimension that has them."""
+    model: Model | None = None
+
+
+@dataclass(frozen=True)
+class PluginInfo:
+    name: str
+    task: str
+    """impute, robust_svd, cluster or tool; empty for an entry point that did not load."""
+    summary: str = ""
+    schema: Mapping[str, Any] = field(default_factory=dict)
+    """The JSON Schema of its options."""
+    package: str = ""
+    problem: str = ""
+    """Why it cannot be used; empty if it can."""

@@ -1,0 +1,66 @@
+"""What a plugin returns. Only the positional fields of each class are required."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from arraywise_core.matrix import Bools, Floats
+from arraywise_core.options import Value
+
+
+@dataclass(frozen=True)
+class Array:
+    """Doubles, integers, booleans or text, with a name for each dimension.
+
+    Dimensions called "row" and "column" run over the input's rows and columns: the engine puts
+    back those that it set aside, and clients attach their names. "one" has length 1 and is there
+    for broadcasting. Any other name is free.
+    """
+
+    values: NDArray[Any]
+    dims: tuple[str, ...]
+
+
+@dataclass(kw_only=True)
+class Findings:
+    """Anything beyond the core of a result. It reaches every client under the same name."""
+
+    values: dict[str, Value] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+    """One-dimensional arrays named "table.column" become the columns of a data frame."""
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Names along dimensions of the plugin's own."""
+    notes: list[str] = field(default_factory=list)
+    """What was set aside or decided, and why, in sentences for the user."""
+    converged: bool = True
+    state: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """What the plugin needs in order to work on new data. It comes back as `Model.arrays`."""
+
+
+@dataclass
+class Imputation(Findings):
+    completed: Floats
+    """The matrix with every gap filled. The engine restores the observed cells."""
+    sd: Floats | None = None
+    """The standard deviation of each fill."""
+
+
+@dataclass
+class Decomposition(Findings):
+    """The fit is `center + u @ diag(d) @ v.T`."""
+
+    u: Floats
+    d: Floats
+    v: Floats
+    center: Floats | None = None
+    """Of shape (rows, 1), (1, columns) or (1, 1)."""
+    outlying_cells: Bools | None = None
+    outlying_rows: Bools | None = None
+    outlying_columns: Bools | None = None
+
+
+@dataclass
+class Clustering(Findings):
+    membership: Floats
+    """Items by clusters; each row sums to 1, or is all NaN for an item that cannot be placed."""

@@ -1,0 +1,61 @@
+"""The two-way array that every analysis takes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Bools: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[np.int64]
+Names: TypeAlias = tuple[str, ...]
+Axis: TypeAlias = Literal["rows", "columns"]
+
+_MOST_NAMES_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Features in rows, samples in columns, NaN where a value is missing.
+
+    A plugin gets `values` as read-only, C-ordered doubles with no infinities, and with at least
+    one observed value in each row and column (new data for a fitted model may have empty ones).
+    """
+
+    values: Floats
+    row_names: Names | None = None
+    column_names: Names | None = None
+    at_random: Bools | None = None
+    """True at gaps that are known not to be censored."""
+    groups: Names | None = None
+    """A group for each column; the empty string means none."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.values.shape
+        return rows, columns
+
+    def names(self, axis: Axis) -> Names | None:
+        return self.row_names if axis == "rows" else self.column_names
+
+    def size(self, axis: Axis) -> int:
+        return self.shape[axis == "columns"]
+
+    def transposed(self) -> "Matrix":
+        """A view with the axes swapped. Groups belong to columns, so they are left behind."""
+        at_random = None if self.at_random is None else self.at_random.T
+        return Matrix(self.values.T, self.column_names, self.row_names, at_random)
+
+    def describe(self, axis: Axis, positions: Iterable[int]) -> str:
+        """Name some rows or columns for a message. Unnamed ones are counted from 1."""
+        names, listed = self.names(axis), list(positions)
+        words = [repr(names[i]) if names else str(i + 1) for i in listed[:_MOST_NAMES_LISTED]]
+        text = f"{axis if len(listed) > 1 else axis[:-1]} {', '.join(words)}"
+        if len(listed) > len(words):
+            text += f" and {len(listed) - len(words)} more"
+        return text if names else f"{text} (counting from 1)"
+
+    def describe_cell(self, row: int, column: int) -> str:
+        return f"{self.describe('rows', [row])}, {self.describe('columns', [column])}"

@@ -1,0 +1,87 @@
+"""Options are declared once, here or in a subclass; validation and all help come from that."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from arraywise_core.errors import InputError
+
+Scalar: TypeAlias = bool | int | float | str | None
+Value: TypeAlias = Scalar | list["Value"]
+
+
+class Options(BaseModel):
+    """A frozen set of options. Each is a boolean, number, string, None or a list of those."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        given = value if isinstance(value, list) else [value]
+        if any(isinstance(item, bool) for item in given) and not _mentions_bool(annotation):
+            raise ValueError("this option is not a true/false switch")
+        return value
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Value], owner: str) -> Self:
+        """Validate what a caller gave to the plugin or tool named `owner`."""
+        for name in sorted(given):
+            if name not in cls.model_fields:
+                valid = ", ".join(cls.model_fields)
+                raise InputError(f"{owner} has no option {name!r}; its options are: {valid}", name)
+        try:
+            return cls.model_validate(dict(given))
+        except ValidationError as error:
+            problems = error.errors()
+            location = problems[0]["loc"][:1]
+            reasons = (p["msg"] for p in problems if p["loc"][:1] == location)
+            reason = "; or ".join(text.removeprefix("Value error, ") for text in reasons)
+            if not location:
+                raise InputError(f"the options of {owner} conflict: {reason}", "options") from None
+            name = str(location[0])
+            problem = f"cannot be {given[name]!r}" if name in given else "must be given"
+            raise InputError(f"option {name!r} of {owner} {problem}: {reason}", name) from None
+
+
+def _mentions_bool(annotation: Any) -> bool:
+    return annotation is bool or any(_mentions_bool(part) for part in get_args(annotation))
+
+
+class InputOptions(Options):
+    """How the matrix is read. The engine applies these before a plugin sees it."""
+
+    transform: Literal["auto", "log2", "none"] = Field(
+        default="auto", description="Scale to fit on. auto takes log2 of raw intensities."
+    )
+    missing_values: float | list[float] | None = Field(
+        default=None, description="A value that means missing, such as 0, or a list of them."
+    )
+
+
+class ImputeOptions(InputOptions):
+    """The base of every imputer's options."""
+
+
+class SvdOptions(InputOptions):
+    """The base of every decomposer's options."""
+
+    rank: int | None = Field(
+        default=None, ge=1, description="Number of components. Chosen from the data if not given."
+    )
+
+
+class ClusterOptions(InputOptions):
+    """The base of every clusterer's options."""
+
+    k: int | None = Field(
+        default=None, ge=1, description="Number of clusters. Chosen from the data if not given."
+    )
+    axis: Literal["rows", "columns"] = Field(default="rows", description="What to cluster.")
+
+    @property
+    def input_kind(self) -> Literal["profiles", "similarity", "distance"]:
+        """What the matrix holds. A plugin that takes a square matrix overrides this."""
+        return "profiles"

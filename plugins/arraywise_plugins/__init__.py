@@ -1,0 +1,1 @@
+"""The built-in plugins. Each imports its kernels only when it runs."""

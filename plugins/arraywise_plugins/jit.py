@@ -1,0 +1,47 @@
+"""How the built-in kernels are compiled.
+
+Kernels release the GIL and run under the context's threads: numba's own threading layers abort
+on concurrent calls or break forked children.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_log = logging.getLogger("arraywise.compile")
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk. Arithmetic is in the order written."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """Like `kernel`, but sums may be reordered so that they vectorise. NaN keeps its meaning."""
+    compile_ = numba.njit(
+        cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
+    )
+    return cast(Function, compile_(function))
+
+
+class _AnnounceCompiling(event.Listener):  # type: ignore[misc]
+    """Logs once, on the first kernel that is not in the cache."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        is_ours = started.data["dispatcher"].py_func.__module__.startswith("arraywise")
+        if is_ours and not self.announced:
+            self.announced = True
+            _log.info("Compiling kernels for this machine; later runs skip this step.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _AnnounceCompiling())
