@@ -1,0 +1,161 @@
+"""The one path of every call: look the plugin up, check the input, run, check the result."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from arraywise_core.calls import PluginInfo, Progress, Request, Result
+from arraywise_core.context import Context
+from arraywise_core.errors import ArraywiseError, InputError, LimitError, PluginError
+from arraywise_core.options import Options, Value
+from arraywise_core.plugin import Clusterer, Decomposer, Imputer
+from arraywise_core.version import __version__
+from arraywise_server.checks import portable, portable_array
+from arraywise_server.fitted_input import task_of
+from arraywise_server.registry import Registry
+from arraywise_server.survey import check_layout
+from arraywise_server.tasks import Outcome, cluster, decompose, impute
+from arraywise_server.threads import ThreadExecutor
+from arraywise_server.tools import ToolCall, describe_tools, find_tool
+
+_FITS: dict[str, tuple[Any, Callable[..., Outcome]]] = {
+    "impute": (Imputer, impute.fit),
+    "robust_svd": (Decomposer, decompose.fit),
+    "cluster": (Clusterer, cluster.fit),
+}
+_MODEL_OPERATIONS: dict[str, tuple[Any, type[Options], Callable[..., Outcome]]] = {
+    "impute": (Imputer, impute.NewDataOptions, impute.impute_new),
+    "draw": (Imputer, impute.DrawOptions, impute.draw),
+    "project": (Decomposer, Options, decompose.project),
+}
+
+
+class Executor(Protocol):
+    def context(
+        self, seed: int, progress: Progress, check: Callable[[], None]
+    ) -> AbstractContextManager[Context]: ...
+
+
+@dataclass(frozen=True)
+class _Job:
+    method: str
+    options: Options
+    run: Callable[[Context], Outcome]
+
+
+@dataclass(frozen=True)
+class Engine:
+    registry: Registry = field(default_factory=Registry.installed)
+    executor: Executor = field(default_factory=ThreadExecutor)
+
+    def describe(self) -> list[PluginInfo]:
+        """Every plugin, usable or not, and then every tool."""
+        return self.registry.describe() + describe_tools()
+
+    def validate(self, request: Request) -> None:
+        """Check names and options without reading any value of the matrix."""
+        self._plan(request, lambda: None)
+
+    def run(
+        self,
+        request: Request,
+        progress: Progress = lambda stage, share: None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Result:
+        """`check` is called between pieces of work, and raises to stop the job."""
+        job = self._plan(request, check)
+
+        def report(stage: str, share: float) -> None:
+            check()
+            progress(stage, share)
+
+        try:
+            with self.executor.context(request.seed, report, check) as context:
+                return _result(request, job, job.run(context))
+        except PluginError as error:
+            raise PluginError(f"{job.method} failed: {error}") from error.__cause__
+        except ArraywiseError:
+            raise
+        except MemoryError as error:
+            raise LimitError(f"{job.method} ran out of memory", "matrix") from error
+        except Exception as error:
+            raise PluginError(f"{job.method} failed: {type(error).__name__}: {error}") from error
+
+    def _plan(self, request: Request, check: Callable[[], None]) -> _Job:
+        check_layout(request.matrix)
+        if request.task == "apply":
+            return self._plan_model_operation(request)
+        if request.task == "tool":
+            return self._plan_tool(request, check)
+        kind, fit = _FITS[request.task]
+        plugin = self.registry.find(request.method, kind)
+        options = plugin.options.parse(request.options, plugin.name)
+        return _Job(plugin.name, options, lambda context: fit(plugin, request, options, context))
+
+    def _plan_tool(self, request: Request, check: Callable[[], None]) -> _Job:
+        tool = find_tool(request.method)
+        options = tool.ToolOptions.parse(request.options, request.method)
+
+        def run(context: Context) -> Outcome:
+            call = ToolCall(request, context, self.registry, lambda r: self.run(r, check=check))
+            return Outcome(tool.run(call, options))
+
+        return _Job(request.method, options, run)
+
+    def _plan_model_operation(self, request: Request) -> _Job:
+        model, operation = request.model, request.method
+        if model is None:
+            raise InputError("a fitted model is needed", "model")
+        choices = [n for n, (kind, *_) in _MODEL_OPERATIONS.items() if kind.task == task_of(model)]
+        if operation not in choices:
+            raise InputError(
+                f"a model of {model.method} has no operation {operation!r}; "
+                f"the choices are: {', '.join(choices)}",
+                "operation",
+            )
+        kind, declared, apply = _MODEL_OPERATIONS[operation]
+        plugin = self.registry.find(model.method, kind)
+        if model.format_version > plugin.model_version:
+            raise InputError(
+                f"the model has format version {model.format_version}, and this {plugin.name} "
+                f"reads versions up to {plugin.model_version}; upgrade it",
+                "model",
+            )
+        options = declared.parse(request.options, operation)
+        return _Job(
+            plugin.name,
+            options,
+            lambda context: apply(plugin, model, request.matrix, options, context),
+        )
+
+
+def _result(request: Request, job: _Job, outcome: Outcome) -> Result:
+    findings, model, matrix = outcome.findings, outcome.model, request.matrix
+    if model is not None:
+        model = replace(model, arrays={n: portable(n, a) for n, a in model.arrays.items()})
+    names = {"row": matrix.row_names, "column": matrix.column_names, **findings.names}
+    values = {**findings.values, "converged": bool(findings.converged)}
+    return Result(
+        method=job.method,
+        options=job.options.model_dump(mode="json"),
+        seed=request.seed,
+        version=__version__,
+        notes=[str(note) for note in findings.notes],
+        values={name: _plain(name, value) for name, value in values.items()},
+        arrays={name: portable_array(name, array) for name, array in findings.arrays.items()},
+        names={dim: tuple(listed) for dim, listed in names.items() if listed is not None},
+        model=model,
+    )
+
+
+def _plain(name: str, value: object) -> Value:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise PluginError(f"the value {name} is of type {type(value).__name__}; use an Array")

@@ -1,0 +1,121 @@
+"""Robust SVD: fitting, and projecting new samples with a fitted model."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from arraywise_core import Array, Bools, Context, Decomposition, Findings, Floats, Matrix, Model
+from arraywise_core.calls import Request
+from arraywise_core.errors import InputError, PluginError
+from arraywise_core.options import Options, SvdOptions
+from arraywise_core.plugin import Decomposer
+from arraywise_server.checks import of_shape, of_type, put_back_all
+from arraywise_server.fitted_input import FittedInput
+from arraywise_server.selection import Selection, Window
+from arraywise_server.slabs import map_rows
+from arraywise_server.survey import survey
+from arraywise_server.tasks import Outcome
+from arraywise_server.transform import Transform, choose_transform
+
+CELLS = ("row", "column")
+
+
+def fit(
+    plugin: Decomposer[Any], request: Request, options: SvdOptions, context: Context
+) -> Outcome:
+    matrix = request.matrix
+    found = survey(matrix, options.missing_values)
+    transform, notes = choose_transform(found, options.transform)
+    if transform.name == "log2":
+        notes.append("The factors, center and fitted are in log2 units; cleaned is in the input's.")
+    window = Window(*(Selection.where(found.observed(axis)) for axis in ("rows", "columns")))
+    if options.rank is not None and options.rank > min(window.shape):
+        raise InputError(
+            f"rank {options.rank} is too large for {window.shape[0]} usable rows and "
+            f"{window.shape[1]} columns; the largest possible rank is {min(window.shape)}",
+            "rank",
+        )
+    working = transform.forward(found, window.cut(found.matrix))
+    returned = of_type(plugin.decompose(working, options, context), Decomposition)
+    del working
+
+    arrays = put_back_all(window, {**returned.arrays, **_core_arrays(returned, window.shape)})
+    returned.arrays.clear()
+    u, d, v, center = (arrays[name].values for name in ("u", "d", "v", "center"))
+    if options.rank not in (None, len(d)):
+        raise PluginError(f"it returned {len(d)} components instead of {options.rank}")
+    values = found.matrix.values
+    rows_center = np.broadcast_to(center, (len(values), center.shape[1]))
+    fitted = map_rows(partial(_fit_rows, v * d), values, u, rows_center)
+    flags = arrays.get("outlying_cells", Array(np.zeros((len(values), 1), bool), CELLS)).values
+    arrays["column_markers"] = Array(v * d, ("column", "component"))
+    arrays["fitted"] = Array(fitted, CELLS)
+    arrays["cleaned"] = Array(map_rows(partial(_clean, transform), values, fitted, flags), CELLS)
+    findings = Findings(
+        values={**returned.values, "rank": len(d), "transform": transform.name},
+        arrays=arrays,
+        names=returned.names,
+        notes=[*found.notes, *found.notes_on_empty("left out of the fit"), *notes, *returned.notes],
+        converged=returned.converged,
+    )
+    fitted_input = FittedInput.of(matrix, window, transform, options.missing_values)
+    return Outcome(findings, fitted_input.model(plugin, returned.state))
+
+
+def project(
+    plugin: Decomposer[Any], model: Model, matrix: Matrix, options: Options, context: Context
+) -> Outcome:
+    fitted = FittedInput.read(model)
+    found = survey(matrix, fitted.missing_values)
+    rows = fitted.align(matrix, "rows").only(fitted.kept["rows"])
+    window = Window(rows, Selection.where(found.observed("columns")))
+    working = fitted.transform.forward(found, window.cut(found.matrix))
+    returned = of_type(plugin.project(model, working, context), Findings)
+    notes = list(found.notes)
+    if len(unknown := np.flatnonzero(~rows.kept)):
+        notes.append(f"The model knows nothing of {matrix.describe('rows', unknown)}: ignored.")
+    if absent := np.count_nonzero(rows.positions < 0):
+        notes.append(f"{absent} of the model's rows are not in the new matrix: treated as missing.")
+    if len(empty := np.flatnonzero(~found.observed("columns"))):
+        notes.append(f"Nothing is observed in {matrix.describe('columns', empty)}: not placed.")
+    return Outcome(
+        Findings(
+            values={**returned.values, "transform": fitted.transform.name},
+            arrays=put_back_all(window, returned.arrays),
+            names=returned.names,
+            notes=[*notes, *returned.notes],
+            converged=returned.converged,
+        )
+    )
+
+
+def _core_arrays(returned: Decomposition, shape: tuple[int, int]) -> dict[str, Array]:
+    rows, columns = shape
+    rank = np.size(returned.d)
+    center = np.zeros((1, 1)) if returned.center is None else np.asarray(returned.center)
+    if center.shape not in ((rows, 1), (1, columns), (1, 1)):
+        raise PluginError(f"center has the shape {center.shape}, which does not broadcast")
+    center_dims = tuple(dim if n > 1 else "one" for dim, n in zip(CELLS, center.shape, strict=True))
+    arrays = {
+        "u": Array(of_shape("u", returned.u, (rows, rank)), ("row", "component")),
+        "d": Array(of_shape("d", returned.d, (rank,)), ("component",)),
+        "v": Array(of_shape("v", returned.v, (columns, rank)), ("column", "component")),
+        "center": Array(of_shape("center", center, center.shape), center_dims),
+    }
+    for name, flags, dims in (
+        ("outlying_cells", returned.outlying_cells, CELLS),
+        ("outlying_rows", returned.outlying_rows, ("row",)),
+        ("outlying_columns", returned.outlying_columns, ("column",)),
+    ):
+        if flags is not None:
+            arrays[name] = Array(flags, dims)
+    return arrays
+
+
+def _fit_rows(column_markers: Floats, values: Floats, u: Floats, center: Floats) -> Floats:
+    return center + u @ column_markers.T
+
+
+def _clean(transform: Transform, values: Floats, fitted: Floats, flags: Bools) -> Floats:
+    return np.where(flags | np.isnan(values), transform.inverse(fitted), values)
