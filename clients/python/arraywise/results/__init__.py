@@ -1,0 +1,119 @@
+"""Results as Python callers see them: every value, array and table is an attribute."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from arraywise.inputs import Input
+from arraywise_core.calls import Result
+from arraywise_core.errors import InputError
+from arraywise_core.findings import Array
+
+if TYPE_CHECKING:
+    from arraywise.models import FittedModel
+    from arraywise.session import Session
+
+
+class AnalysisResult:
+    """`raw` holds the plain arrays; attributes carry the input's names if it was a DataFrame."""
+
+    def __init__(self, raw: Result, given: Input, session: "Session") -> None:
+        self.raw = raw
+        self.input = given
+        self.session = session
+        self.method = raw.method
+        self.options = raw.options
+        self.seed = raw.seed
+        self.version = raw.version
+        self.notes = raw.notes
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of this result's values, arrays and tables."""
+        arrays = (name.partition(".")[0] for name in self.raw.arrays)
+        return list(dict.fromkeys([*self.raw.values, *arrays]))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "raw":
+            raise AttributeError(name)
+        if name in self.raw.values:
+            return self.raw.values[name]
+        if name in self.raw.arrays:
+            found = self.labelled(self.raw.arrays[name])
+        elif name in self.fields:
+            found = self._table(name)
+        else:
+            listed = ", ".join(self.fields)
+            raise AttributeError(f"this result of {self.method} has no {name!r}; it has: {listed}")
+        setattr(self, name, found)
+        return found
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.fields]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A connection cannot be pickled; an unpickled result works with the embedded engine.
+        return {"raw": self.raw, "given": self.input}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from arraywise.embedded import default_session
+
+        AnalysisResult.__init__(self, **state, session=default_session)
+
+    def __repr__(self) -> str:
+        from arraywise.display import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from arraywise.display import as_html
+
+        return as_html(self)
+
+    @property
+    def plot(self) -> Any:
+        """`plot()` draws the main figure of this result, and `plot.NAME()` each of the others."""
+        from arraywise.plots import plots_of
+
+        return plots_of(self)
+
+    @property
+    def model(self) -> "FittedModel":
+        """The fit without the data: it works on new data, and can be saved."""
+        from arraywise.models import FittedModel
+
+        if self.raw.model is None:
+            raise InputError(f"this result of {self.method} holds no fitted model", "model")
+        return FittedModel(self.raw.model, self.session)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model, for `arraywise.load_model`."""
+        self.model.save(path)
+
+    def labelled(self, array: Array) -> Any:
+        values, dims = array.values, array.dims
+        is_named = any(
+            dim in (self.input.labels or ()) if dim in ("row", "column") else dim in self.raw.names
+            for dim in dims
+        )
+        # A centre stays a plain array, because frames align where arrays broadcast.
+        if not is_named or len(dims) > 2 or "one" in dims or not isinstance(values, np.ndarray):
+            return values
+        import pandas as pd
+
+        kind = pd.Series if len(dims) == 1 else pd.DataFrame
+        return kind(values, *map(self._index, dims), copy=False)
+
+    def _index(self, dim: str) -> Any:
+        return (self.input.labels or {}).get(dim, self.raw.names.get(dim))
+
+    def _table(self, name: str) -> Any:
+        import pandas as pd
+
+        prefix = f"{name}."
+        columns = {n: a for n, a in self.raw.arrays.items() if n.startswith(prefix)}
+        return pd.DataFrame(
+            {n.removeprefix(prefix): array.values for n, array in columns.items()},
+            index=self._index(next(iter(columns.values())).dims[0]),
+        )
