@@ -1,0 +1,1 @@
+"""The wire contract as Python code, and its translation to and from numpy."""
