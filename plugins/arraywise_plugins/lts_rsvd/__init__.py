@@ -1,0 +1,68 @@
+"""Robust SVD by alternating least trimmed squares (Hawkins, Liu and Young, 2001)."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from arraywise_core import (
+    Context,
+    Decomposer,
+    Decomposition,
+    Findings,
+    Matrix,
+    Model,
+    Plugin,
+    SvdOptions,
+    hookimpl,
+)
+
+
+class LtsOptions(SvdOptions):
+    center: Literal["row", "column", "grand", "none"] = Field(
+        default="row", description="What to remove first: a level for each row or column, or one."
+    )
+    scale: bool = Field(
+        default=False, description="Give each row the same robust spread, as for mixed units."
+    )
+    coverage: float = Field(
+        default=0.75,
+        ge=0.5,
+        le=1,
+        description="The share of rows, and of columns, taken to be sound. 1 trims cells only.",
+    )
+    cell_coverage: float = Field(
+        default=0.5,
+        ge=0.5,
+        le=1,
+        description="The share of a row's or column's cells taken to be sound. 1 trims none.",
+    )
+    false_alarm_rate: float = Field(
+        default=0.005,
+        ge=1e-9,
+        le=0.2,
+        description="The share of sound cells, rows and columns that may be flagged.",
+    )
+    max_rank: int = Field(default=15, ge=1, description="The largest rank that may be chosen.")
+    max_iterations: int = Field(default=300, ge=1, description="The most passes over the data.")
+
+
+class LtsRsvd(Decomposer[LtsOptions]):
+    """Robust SVD by alternating least trimmed squares, for bad cells, rows, columns and gaps."""
+
+    name = "lts-rsvd"
+    options = LtsOptions
+
+    def decompose(self, matrix: Matrix, options: LtsOptions, context: Context) -> Decomposition:
+        from arraywise_plugins.lts_rsvd.decompose import decompose
+
+        return decompose(matrix, options, context)
+
+    def project(self, model: Model, matrix: Matrix, context: Context) -> Findings:
+        from arraywise_plugins.lts_rsvd.project import project
+
+        return project(model, matrix, context)
+
+
+@hookimpl
+def arraywise_plugins() -> list[Plugin]:
+    return [LtsRsvd()]
