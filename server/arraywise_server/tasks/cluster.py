@@ -11,6 +11,7 @@ from arraywise_core.errors import InputError, PluginError
 from arraywise_core.options import ClusterOptions
 from arraywise_core.plugin import Clusterer
 from arraywise_server.checks import of_shape, of_type, put_back_all
+from arraywise_server.enrichment import Annotations, enrichment
 from arraywise_server.selection import Selection, Window
 from arraywise_server.survey import Survey, survey
 from arraywise_server.tasks import Outcome
@@ -44,6 +45,9 @@ def fit(
         if unusable.any():
             listed = matrix.describe(options.axis, np.flatnonzero(unusable))
             notes.append(f"{reason} {listed}: left unlabelled.")
+    # Matched first, so that a table of the wrong items fails before the long work.
+    pairs = request.annotations
+    annotations = Annotations.match(pairs, matrix, options.axis) if pairs else None
 
     returned = of_type(plugin.cluster(window.cut(found.matrix), options, context), Clustering)
     membership = _checked_membership(returned, window.shape[0], options.k)
@@ -53,6 +57,9 @@ def fit(
         notes.append(f"{empty} of the {k} clusters have no member.")
     core = {"labels": Array(labels, ("row",)), "membership": Array(membership, ("row", "cluster"))}
     arrays = put_back_all(window, {**returned.arrays, **core})
+    if annotations is not None:
+        enriched = enrichment(annotations, arrays["labels"].values, k)
+        arrays, notes = arrays | enriched.arrays, notes + enriched.notes
     if options.axis == "columns":
         arrays = {
             name: replace(array, dims=tuple(_SWAPPED.get(dim, dim) for dim in array.dims))
