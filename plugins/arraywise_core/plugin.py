@@ -21,6 +21,9 @@ class Plugin:
     options: ClassVar[type[InputOptions]]
     model_version: ClassVar[int] = 1
     """Raise this when the layout of `state` changes. Newer models are refused."""
+    blockwise: ClassVar[bool] = False
+    """Set this if the plugin reads the matrix only through `context.row_blocks`. It then gets a
+    Dask array as it is, where other plugins get it loaded into memory."""
 
 
 class Imputer(Plugin, ABC, Generic[ImputeOptionsT]):

@@ -16,6 +16,7 @@ from arraywise_core.version import __version__
 from arraywise_server.checks import portable, portable_array
 from arraywise_server.fitted_input import task_of
 from arraywise_server.registry import Registry
+from arraywise_server.slabs import in_memory
 from arraywise_server.survey import check_layout
 from arraywise_server.tasks import Outcome, cluster, decompose, impute
 from arraywise_server.threads import ThreadExecutor
@@ -43,7 +44,8 @@ class Executor(Protocol):
 class _Job:
     method: str
     options: Options
-    run: Callable[[Context], Outcome]
+    run: Callable[[Request, Context], Outcome]
+    blockwise: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,10 @@ class Engine:
 
         try:
             with self.executor.context(request.seed, report, check) as context:
-                return _result(request, job, job.run(context))
+                if not job.blockwise:
+                    matrix = in_memory(request.matrix, context.memory_limit)
+                    request = replace(request, matrix=matrix)
+                return _result(request, job, job.run(request, context))
         except PluginError as error:
             raise PluginError(f"{job.method} failed: {error}") from error.__cause__
         except ArraywiseError:
@@ -93,13 +98,17 @@ class Engine:
         kind, fit = _FITS[request.task]
         plugin = self.registry.find(request.method, kind)
         options = plugin.options.parse(request.options, plugin.name)
-        return _Job(plugin.name, options, lambda context: fit(plugin, request, options, context))
+
+        def run(request: Request, context: Context) -> Outcome:
+            return fit(plugin, request, options, context)
+
+        return _Job(plugin.name, options, run, plugin.blockwise)
 
     def _plan_tool(self, request: Request, check: Callable[[], None]) -> _Job:
         tool = find_tool(request.method)
         options = tool.ToolOptions.parse(request.options, request.method)
 
-        def run(context: Context) -> Outcome:
+        def run(request: Request, context: Context) -> Outcome:
             call = ToolCall(request, context, self.registry, lambda r: self.run(r, check=check))
             return Outcome(tool.run(call, options))
 
@@ -125,11 +134,11 @@ class Engine:
                 "model",
             )
         options = declared.parse(request.options, operation)
-        return _Job(
-            plugin.name,
-            options,
-            lambda context: apply(plugin, model, request.matrix, options, context),
-        )
+
+        def run(request: Request, context: Context) -> Outcome:
+            return apply(plugin, model, request.matrix, options, context)
+
+        return _Job(plugin.name, options, run, plugin.blockwise)
 
 
 def _result(request: Request, job: _Job, outcome: Outcome) -> Result:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterable
 from importlib.metadata import entry_points
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import pluggy
 
@@ -71,17 +71,17 @@ class Registry:
     def find(self, name: str, kind: type[PluginT]) -> PluginT:
         name = name or DEFAULT_METHODS[kind.task]
         plugin = self._plugins.get(name)
-        if plugin is not None and plugin.task == kind.task:
-            return cast(PluginT, plugin)
-        choices = ", ".join(self.names(kind.task))
-        message = f"there is no {kind.task} method {name!r}; the choices are: {choices}"
+        if isinstance(plugin, kind):
+            return plugin
+        choices = ", ".join(self.names(kind))
+        message = f"there is no {kind.__name__.lower()} named {name!r}; the choices are: {choices}"
         for broken in self._problems:
             if broken.name == name:
                 message += f". A plugin of that name did not load: {broken.problem}"
         raise InputError(message, "method")
 
-    def names(self, task: str) -> list[str]:
-        return [name for name, plugin in self._plugins.items() if plugin.task == task]
+    def names(self, kind: type[Plugin]) -> list[str]:
+        return [name for name, plugin in self._plugins.items() if isinstance(plugin, kind)]
 
     def describe(self) -> list[PluginInfo]:
         usable, broken = [], list(self._problems)

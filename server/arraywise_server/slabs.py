@@ -5,10 +5,14 @@ and lets the same code serve a Dask array that no single process could hold.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from arraywise_core.errors import LimitError
+from arraywise_core.matrix import Matrix
 
 T = TypeVar("T")
 
@@ -17,6 +21,17 @@ _CELLS_IN_SLAB = 1 << 17
 
 def is_lazy(array: object) -> bool:
     return hasattr(array, "__dask_graph__")
+
+
+def in_memory(matrix: Matrix, memory_limit: int) -> Matrix:
+    if is_lazy(matrix.values) and matrix.values.nbytes > memory_limit:
+        raise LimitError(
+            f"this call needs the whole matrix in memory: {matrix.values.nbytes / 1e9:.1f} GB, "
+            f"where at most {memory_limit / 1e9:.1f} GB fit",
+            "matrix",
+        )
+    at_random = None if matrix.at_random is None else np.asarray(matrix.at_random)
+    return replace(matrix, values=np.asarray(matrix.values), at_random=at_random)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

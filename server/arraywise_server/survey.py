@@ -1,7 +1,7 @@
 """Checks a matrix against the input rules, and counts what later steps decide on."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +92,7 @@ def check_layout(matrix: Matrix) -> None:
 def _count(values: Floats) -> _Counts:
     rows, columns, minima, maxima = zip(*scan_rows(_count_slab, values), strict=True)
     return _Counts(
-        np.concatenate(rows), sum(columns), np.concatenate(minima), np.concatenate(maxima)
+        np.concatenate(rows), reduce(np.add, columns), np.concatenate(minima), np.concatenate(maxima)
     )
 
 

@@ -20,13 +20,24 @@ class Input:
     """A DataFrame's own index ("row") and columns ("column"), for labelling the results."""
 
 
-def as_input(x: Any, at_random: Any = None, groups: Any = None) -> Input:
+def is_out_of_core(x: Any) -> bool:
+    """A Dask or Zarr array, or an input that holds one."""
+    values = x.matrix.values if isinstance(x, Input) else x
+    return type(values).__module__.startswith(("dask.array", "zarr"))
+
+
+def as_input(x: Any, at_random: Any = None, groups: Any = None, lazy: bool = False) -> Input:
+    """`lazy` leaves a Dask or Zarr array where it is; otherwise it is read into memory."""
     if isinstance(x, Input):
         given = x
     elif _is_pandas(x, "DataFrame"):
         given = _from_frame(x)
     elif _is_pandas(x, "Series"):
         given = _from_frame(x.to_frame())
+    elif lazy and is_out_of_core(x):
+        from arraywise_server.dask.lazy import as_lazy_matrix
+
+        given = Input(Matrix(as_lazy_matrix(x)))
     else:
         given = Input(Matrix(_from_array(x)))
     matrix = given.matrix
@@ -115,12 +126,7 @@ def _from_frame(frame: Any) -> Input:
 
 
 def _from_array(x: Any) -> Floats:
-    library = type(x).__module__.partition(".")[0]
-    if library in ("dask", "zarr"):
-        from arraywise_server.dask.lazy import as_lazy_matrix
-
-        return as_lazy_matrix(x)
-    if library == "scipy":
+    if type(x).__module__.startswith("scipy.sparse"):
         x = x.toarray()
     try:
         array = np.asanyarray(x)
@@ -132,9 +138,7 @@ def _from_array(x: Any) -> Floats:
     if array.dtype.kind not in "fiub":
         cells = np.ma.masked_array(x, dtype=object).filled(np.nan)
         return _from_objects(cells, Matrix(np.empty((0, 0))))
-    if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.float64).filled(np.nan)
-    return np.asarray(array, dtype=np.float64)
+    return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
 
 
 def _from_objects(cells: Any, named: Matrix) -> Floats:
@@ -160,6 +164,11 @@ def _as_mask(mask: Any, given: Input) -> Bools:
         for dim, index in (("row", mask.index), ("column", mask.columns)):
             if _names_of(index) is not None and not index.equals(given.labels[dim]):
                 raise InputError(f"at_random and the matrix differ in {dim} names", "at_random")
+    if is_out_of_core(mask) and is_out_of_core(given):
+        from arraywise_server.dask.lazy import as_lazy_matrix
+
+        lazy: Bools = as_lazy_matrix(mask) == 1
+        return lazy
     array = np.asarray(mask)
     if array.dtype != np.bool_ and not np.isin(array, (0, 1)).all():
         raise InputError("at_random must hold only True and False", "at_random")

@@ -51,6 +51,8 @@ class Session(ABC):
     plugin or tool, which `plugins()` lists.
     """
 
+    is_distributed = False
+
     @abstractmethod
     def send(self, request: Request, timeout: float | None, progress: Progress | None) -> Result:
         """Have the engine answer one request."""
@@ -58,6 +60,12 @@ class Session(ABC):
     @abstractmethod
     def describe(self, timeout: float | None = None) -> list[PluginInfo]:
         """Every plugin, usable or not, and every tool."""
+
+    def session_for(self, x: Any, dask: Any) -> "Session":
+        """The session that runs a call on `x` with the argument `dask`."""
+        if dask is not None:
+            raise InputError("dask is for embedded calls; start the server with --dask", "dask")
+        return self
 
     def plugins(self, *, timeout: float | None = None) -> list[PluginInfo]:
         """The installed plugins. One that cannot be used has a `problem`."""
@@ -139,13 +147,15 @@ class Session(ABC):
         groups: Any = None,
         annotations: Any = None,
         model: Model | None = None,
+        dask: Any = None,
         **options: Any,
     ) -> ResultT:
         if not isinstance(method, str):
             raise InputError(f"method must be the name of a plugin, not {method!r}", "method")
         if isinstance(annotations, str | os.PathLike):
             annotations = importlib.import_module("arraywise.files").read_annotations(annotations)
-        given = as_input(x, at_random, groups)
+        session = self.session_for(x, dask)
+        given = as_input(x, at_random, groups, lazy=session.is_distributed)
         request = Request(
             task,
             given.matrix,
@@ -155,8 +165,8 @@ class Session(ABC):
             as_annotations(annotations),
             model,
         )
-        result = self.send(request, timeout, progress)
+        result = session.send(request, timeout, progress)
         if not result.values["converged"]:
             message = f"{result.method} stopped before it converged; see the result's notes"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return result_type(result, given, self)
+        return result_type(result, given, session)

@@ -1,0 +1,1 @@
+"""Runs the same plugin code on a Dask cluster. It needs the `dask` extra."""

@@ -1,0 +1,62 @@
+"""The engine's row-wise steps for Dask and Zarr arrays, which stay on the cluster."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import dask.array as da
+import numpy as np
+from dask.base import compute
+from dask.delayed import delayed
+from numpy.typing import DTypeLike, NDArray
+
+from arraywise_core.errors import InputError
+
+T = TypeVar("T")
+
+# Small against a worker's memory, since a step holds several temporaries of this size.
+CELLS_IN_CHUNK = 1 << 21
+
+
+def as_lazy_matrix(x: Any) -> Any:
+    """Doubles in chunks of whole rows."""
+    if len(x.shape) != 2:
+        raise InputError(f"the matrix must have 2 dimensions, not {len(x.shape)}", "matrix")
+    if x.dtype.kind not in "fiub":
+        raise InputError(f"the matrix must hold numbers, not {x.dtype}", "matrix")
+    if np.isnan(x.shape).any():
+        raise InputError("the Dask array's shape is unknown; call compute_chunk_sizes()", "matrix")
+    chunks = (max(1, CELLS_IN_CHUNK // max(1, x.shape[1])), -1)
+    array = x if isinstance(x, da.Array) else da.from_array(x, chunks=chunks, name=False)
+    return in_row_chunks(array, chunks[0]).map_blocks(_as_doubles, meta=np.empty((0, 0)))
+
+
+def in_row_chunks(array: Any, rows: int | tuple[int, ...]) -> Any:
+    chunks = (rows, *[-1] * (array.ndim - 1))
+    if not isinstance(array, da.Array):
+        return da.from_array(array, chunks=chunks, name=False)
+    # The peer-to-peer method starts over when a worker is lost; plain tasks redo only their part.
+    return array.rechunk(chunks, method="tasks")
+
+
+def scan_lazy_rows(function: Callable[..., T], *arrays: Any) -> list[T]:
+    pieces = zip(*(array.to_delayed().ravel() for array in _aligned(arrays)), strict=True)
+    return list(compute(*(delayed(function)(*piece) for piece in pieces)))
+
+
+def map_lazy_rows(
+    function: Callable[..., Any], arrays: Sequence[Any], columns: int, dtype: DTypeLike
+) -> NDArray[Any]:
+    aligned = _aligned(arrays)
+    chunks = (aligned[0].chunks[0], (columns,))
+    meta = np.empty((0, 0), dtype)
+    stacked: NDArray[Any] = da.map_blocks(function, *aligned, chunks=chunks, meta=meta)
+    return stacked
+
+
+def _aligned(arrays: Sequence[Any]) -> list[Any]:
+    rows = next(array for array in arrays if isinstance(array, da.Array)).chunks[0]
+    return [in_row_chunks(array, rows) for array in arrays]
+
+
+def _as_doubles(chunk: Any) -> Any:
+    return np.ma.filled(chunk.astype(np.float64, copy=False), np.nan)
