@@ -1,0 +1,1 @@
+"""Two example imputers: one wraps scikit-learn, and one wraps Bioconductor."""
