@@ -1,0 +1,218 @@
+"""Says in plain words what a result holds, for a terminal, a notebook and the report.
+
+Only the core of a result is sure to be there, so each sentence depends on its own fields.
+"""
+
+import textwrap
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from arraywise.results import AnalysisResult
+from arraywise.results.clustering import ClusterResult
+from arraywise.results.decomposition import Projection, SvdResult
+from arraywise.results.imputation import ImputeResult
+
+_LINE_WIDTH = 100
+_MOST_LISTED = 8
+_MOST_TABLE_ROWS = 12
+
+
+def as_text(result: AnalysisResult) -> str:
+    lines = [title_of(result)]
+    for sentence in [*findings_of(result), *(f"Note: {note}" for note in result.notes)]:
+        lines.append(_indented(sentence))
+    lines += [textwrap.indent(table.to_string(), "  ") for table in _small_tables(result)]
+    lines.append(_indented(f"Fields: {', '.join(result.fields)}"))
+    return "\n".join(lines)
+
+
+def as_html(result: AnalysisResult) -> str:
+    items = [f"<li>{escape(sentence)}</li>" for sentence in findings_of(result)]
+    items += [f"<li><em>Note:</em> {escape(note)}</li>" for note in result.notes]
+    tables = "".join(table.to_html(border=0) for table in _small_tables(result))
+    fields = "".join(
+        f"<tr><td><code>{escape(name)}</code></td><td>{escape(_outline(result, name))}</td></tr>"
+        for name in result.fields
+    )
+    # The two classes stop a notebook from reading dollar signs in names as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(title_of(result))}</strong>'
+        f"<ul>{''.join(items)}</ul>{tables}"
+        f"<details><summary>Fields</summary><table>{fields}</table></details></div>"
+    )
+
+
+def title_of(result: AnalysisResult) -> str:
+    rows, columns = result.input.matrix.shape
+    kinds = {
+        ImputeResult: "Imputation",
+        SvdResult: "Robust SVD",
+        Projection: "Projection",
+        ClusterResult: "Clustering",
+    }
+    kind = kinds.get(type(result), "Analysis")
+    return f"{kind} of {rows:,} x {columns:,} by {result.method}"
+
+
+def findings_of(result: AnalysisResult) -> list[str]:
+    """What was found and decided, one sentence each. The result's notes are not repeated."""
+    if isinstance(result, ImputeResult):
+        found = [*_fills(result), *_fill_error(result)]
+    elif isinstance(result, SvdResult):
+        found = [_components(result), *_outliers(result)]
+    elif isinstance(result, Projection):
+        found = [f"Placed {counted(result.shape[0], 'column')}.", *_outliers(result)]
+    elif isinstance(result, ClusterResult):
+        found = _clusters(result)
+    else:
+        values = result.raw.values
+        found = [f"{name}: {_brief(values[name])}" for name in values if name != "converged"]
+    if not result.raw.values["converged"]:
+        found.append("The fit stopped before it converged, so treat it with care.")
+    return found
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{share:.1%}" if share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def listed(words: list[str]) -> str:
+    more = len(words) - _MOST_LISTED
+    return ", ".join(words[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def array_of(result: AnalysisResult, name: str) -> Any:
+    """A plain array, or None if it is absent or lazy: printing must not start a computation."""
+    array = result.raw.arrays.get(name)
+    return array.values if array and isinstance(array.values, np.ndarray) else None
+
+
+def number_of(result: AnalysisResult, name: str) -> float | None:
+    value = result.raw.values.get(name)
+    return value if isinstance(value, int | float) and np.isfinite(value) else None
+
+
+def _fills(result: ImputeResult) -> list[str]:
+    missing, completed = array_of(result, "missing"), array_of(result, "completed")
+    rank = number_of(result, "rank")
+    model = "" if rank is None else f" with a model of rank {rank}"
+    if missing is None or completed is None:
+        return [f"Filled the gaps{model}."]
+    gaps, left = np.count_nonzero(missing), np.count_nonzero(np.isnan(completed))
+    if not gaps:
+        return ["No value is missing, so nothing was filled."]
+    share = percent((gaps - left) / missing.size)
+    found = [f"Filled {counted(gaps - left, 'gap')} ({share} of the cells){model}."]
+    if left:
+        found.append(f"{counted(left, 'gap')} could not be filled.")
+    if censored := number_of(result, "censored_share"):
+        found.append(
+            f"Low values go missing more often: an estimated {percent(censored)} of the gaps "
+            "are below the limit of detection, and the fills allow for that."
+        )
+    return found
+
+
+def _fill_error(result: ImputeResult) -> list[str]:
+    expected, baseline = number_of(result, "expected_rmse"), number_of(result, "baseline_rmse")
+    if not expected:
+        return []
+    units = " log2 units" if result.transform == "log2" else ""
+    against = f", against {baseline:.3g}{units} for row means" if baseline else ""
+    return [f"The expected error of a fill (RMSE) is {expected:.3g}{units}{against}."]
+
+
+def _components(result: SvdResult) -> str:
+    how = "chosen from the data" if result.options.get("rank") is None else "as asked"
+    shares = array_of(result, "variance_share")
+    if shares is None:
+        return f"Rank {result.rank}, {how}."
+    each = f" ({listed([percent(share) for share in shares])})" if len(shares) > 1 else ""
+    return f"Rank {result.rank}, {how}, holds {percent(shares.sum())} of the variance{each}."
+
+
+def _outliers(result: AnalysisResult) -> list[str]:
+    found = []
+    for dim in ("column", "row"):
+        if (flags := array_of(result, f"outlying_{dim}s")) is None:
+            continue
+        positions, names = np.flatnonzero(flags), result.raw.names.get(dim)
+        words = listed([names[i] if names else str(i + 1) for i in positions])
+        count = f"{len(positions):,} of {counted(len(flags), dim)}"
+        verb, base = "is" if len(positions) == 1 else "are", "" if names else " (counting from 1)"
+        found.append(
+            f"{count} {verb} outlying: {words}{base}." if words else f"No {dim} is outlying."
+        )
+    if (cells := array_of(result, "outlying_cells")) is not None:
+        flagged = np.count_nonzero(cells)
+        share = percent(flagged / cells.size)
+        found.append(
+            f"{counted(flagged, 'outlying cell')} ({share} of all)."
+            if flagged
+            else "No cell is outlying."
+        )
+    return found
+
+
+def _clusters(result: ClusterResult) -> list[str]:
+    labels, noun = array_of(result, "labels"), str(result.options.get("axis", "rows"))[:-1]
+    sizes = np.bincount(labels[labels >= 0], minlength=result.k)
+    how = "chosen from the data" if result.options.get("k") is None else "as asked"
+    found = [
+        f"{counted(sizes.sum(), noun)} in {counted(result.k, 'cluster')} (k {how}), "
+        f"with sizes {listed([f'{size:,}' for size in sizes])}."
+    ]
+    if unplaced := np.count_nonzero(labels < 0):
+        found.append(f"{counted(unplaced, noun)} could not be placed (label -1).")
+    signs = array_of(result, "sign")
+    if signs is not None and (opposed := np.count_nonzero(signs[labels >= 0] < 0)):
+        found.append(
+            "Information ignores sign, so a cluster also holds mirror images of its profile: "
+            f"{counted(opposed, noun)} in all (sign -1)."
+        )
+    if (coherence := array_of(result, "coherence")) is not None:
+        enriched = np.count_nonzero(coherence > 0)
+        found.append(f"An annotation is enriched in {enriched} of the clusters.")
+    return found
+
+
+def _small_tables(result: AnalysisResult) -> list[Any]:
+    """A tool's answer is often one short table, which is worth showing whole."""
+    if type(result) is not AnalysisResult:
+        return []
+    lengths = {
+        name.partition(".")[0]: len(array.values)
+        for name, array in result.raw.arrays.items()
+        if "." in name
+    }
+    return [getattr(result, name) for name, rows in lengths.items() if rows <= _MOST_TABLE_ROWS]
+
+
+def _outline(result: AnalysisResult, name: str) -> str:
+    if name in result.raw.values:
+        return _brief(result.raw.values[name])
+    if name in result.raw.arrays:
+        return f"array of {' x '.join(map(str, result.raw.arrays[name].values.shape))}"
+    prefix = f"{name}."
+    columns = [n.removeprefix(prefix) for n in result.raw.arrays if n.startswith(prefix)]
+    return f"table of {', '.join(columns)}"
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, list):
+        return listed([_brief(item) for item in value])
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _indented(sentence: str) -> str:
+    return textwrap.fill(
+        sentence, _LINE_WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+    )
