@@ -1,0 +1,1 @@
+"""The gRPC server: an adapter between the wire and engines in worker processes."""

@@ -1,0 +1,60 @@
+"""Runs `arraywise serve` for a test or a benchmark."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+SERVE = [str(Path(sys.executable).with_name("arraywise")), "serve"]
+
+
+@dataclass
+class RunningServer:
+    address: str
+    process: subprocess.Popen
+    log: Path
+
+    def workers(self) -> list[psutil.Process]:
+        return psutil.Process(self.process.pid).children()
+
+    def events(self, name: str) -> list[dict]:
+        """The log's entries of one kind, so far."""
+        lines = self.log.read_text().split("\n")[:-1]
+        entries = [json.loads(line) for line in lines if line.startswith("{")]
+        return [entry for entry in entries if entry["event"] == name]
+
+
+@contextmanager
+def running_server(*flags: object, env: Mapping[str, str] | None = None) -> Iterator[RunningServer]:
+    """A server on a free loopback port. `env` is added to this process's environment."""
+    own = ["--listen", "127.0.0.1:0", "--parent-pid", os.getpid(), "--drain-timeout", 0]
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "server.log")
+        with (
+            log.open("w") as stderr,
+            subprocess.Popen(
+                [*SERVE, *map(str, [*own, *flags])],
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                text=True,
+                env={**os.environ, **(env or {})},
+            ) as process,
+        ):
+            try:
+                line = process.stdout.readline()
+                if not line.startswith("arraywise listening on "):
+                    raise RuntimeError(f"the server did not start: {line}{log.read_text()}")
+                yield RunningServer(line.split()[-1], process, log)
+            finally:
+                process.terminate()
+                try:
+                    process.wait(15)
+                finally:
+                    process.kill()
