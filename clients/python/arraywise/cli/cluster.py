@@ -1,0 +1,24 @@
+"""`arraywise cluster`."""
+
+from pathlib import Path
+
+import click
+
+from arraywise.cli import flags
+from arraywise.cli.commands import PluginCommand
+from arraywise.cli.job import Job, with_job
+
+
+@click.command(cls=PluginCommand, task="cluster")
+@with_job
+@flags.folder_flag(required=True)
+@flags.method_flag("iclust-pairwise")
+@flags.annotations_flags
+def cluster(job: Job, output: Path, table_format: str, method: str) -> None:
+    """Cluster the rows or columns of the matrix in FILE.
+
+    Labels count from 0; -1 marks an item that cannot be placed.
+    """
+    job.outputs.check_folder(output)
+    result = job.session.cluster(job.matrix, method=method, **job.arguments())
+    job.finish(result, output, table_format)

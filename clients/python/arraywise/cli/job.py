@@ -1,0 +1,194 @@
+"""One run of a command on a file: reading, the session, progress, outputs and the summary."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from arraywise.cli import flags, summary
+from arraywise.cli.commands import open_session
+from arraywise.cli.progress import ProgressLine
+from arraywise.cli.schema_flags import GIVEN_OPTIONS
+
+if TYPE_CHECKING:
+    from arraywise.files import MatrixFile, Table
+    from arraywise.inputs import Input
+    from arraywise.results import AnalysisResult
+    from arraywise.session import Session
+
+_MOST_ROWS_SHOWN = 30
+
+
+def with_job(command: Callable[..., None]) -> Callable[..., None]:
+    """Add FILE and the flags for reading and running, and pass them on as one `Job`.
+
+    The job also takes the values of `flags.groups_flags` and `flags.annotations_flags`.
+    """
+
+    @click.argument("file", type=flags.INPUT_PATH)
+    @flags.reading_flags
+    @flags.running_flags
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        from arraywise_core.errors import ConvergenceWarning
+
+        job = Job(click.get_current_context(), given)
+        with job.progress, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            command(job, **given)
+
+    return run
+
+
+def take_reading_options(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove the values of `flags.reading_flags`, and return those that were set."""
+    from arraywise.files import ReadOptions
+
+    taken = {field.name: given.pop(field.name, None) for field in fields(ReadOptions)}
+    return {n: v for n, v in taken.items() if v is not None and v is not False and v != ()}
+
+
+class Job:
+    def __init__(self, ctx: click.Context, given: dict[str, Any]) -> None:
+        """Takes what it knows out of `given`."""
+        from arraywise.cli.outputs import Outputs
+
+        self._ctx = ctx
+        self.file: Path = given.pop("file")
+        self.reading = take_reading_options(given)
+        self.server: str | None = given.pop("server")
+        self.seed: int = given.pop("seed")
+        self.timeout: float | None = given.pop("timeout")
+        self.as_json: bool = given.pop("as_json")
+        self.quiet: bool = given.pop("quiet")
+        self.options: dict[str, Any] = ctx.meta.get(GIVEN_OPTIONS, {})
+        self.progress = ProgressLine(self.quiet)
+        self._groups = given.pop("groups", None), given.pop("group_column", None)
+        self._annotations = given.pop("annotations", None), given.pop("term_column", None)
+        inputs = [
+            ctx.params[param.name]
+            for param in ctx.command.params
+            if param.type is flags.INPUT_PATH and param.name and ctx.params[param.name]
+        ]
+        self.outputs = Outputs(inputs, given.pop("verbatim"), lambda step: self.progress(step, 1))
+
+    @property
+    def session(self) -> "Session":
+        return open_session(self._ctx, self.server)
+
+    @functools.cached_property
+    def source(self) -> "MatrixFile":
+        """Read on first use. How it was read is shown at once, before a long fit starts."""
+        from arraywise.files import read_file
+
+        self.progress(f"reading {self.file.name}", 0)
+        source = read_file(self.file, **self.reading)
+        if self.is_talking:
+            self.progress.clear()
+            summary.echo_input(self.file, source)
+        return source
+
+    @property
+    def matrix(self) -> "Input":
+        return self.source.as_input()
+
+    @property
+    def is_talking(self) -> bool:
+        return not (self.quiet or self.as_json)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What every call to the session takes."""
+        return {"seed": self.seed, "timeout": self.timeout, "progress": self.progress}
+
+    @functools.cached_property
+    def groups(self) -> list[str] | None:
+        """A group for each column."""
+        from arraywise.files import read_groups
+
+        path, column = self._groups
+        if path is None:
+            return None
+        matrix = self.source.matrix
+        names = matrix.column_names or [str(i + 1) for i in range(matrix.shape[1])]
+        groups = read_groups(path, names, column=column, encoding=self.reading.get("encoding"))
+        return [groups[name] for name in names]
+
+    @functools.cached_property
+    def annotations(self) -> list[tuple[str, str]] | None:
+        from arraywise.files import read_annotations
+
+        path, column = self._annotations
+        if path is None:
+            return None
+        return read_annotations(path, column=column, encoding=self.reading.get("encoding"))
+
+    def arguments(self) -> dict[str, Any]:
+        """The settings, the plugin options given as flags, and any groups and annotations."""
+        tables = {"groups": self.groups, "annotations": self.annotations}
+        given = {name: table for name, table in tables.items() if table is not None}
+        return {**self.options, **self.settings, **given}
+
+    def tables_in(
+        self, folder: Path | None, result: "AnalysisResult", suffix: str
+    ) -> dict[Path, "Table"]:
+        from arraywise.cli.outputs import in_folder
+        from arraywise.files import tables_of
+
+        return in_folder(folder, tables_of(result.raw, self.source), suffix) if folder else {}
+
+    def finish(
+        self,
+        result: "AnalysisResult",
+        folder: Path | None = None,
+        suffix: str = "tsv",
+        *,
+        tables: dict[Path, "Table"] | None = None,
+        model_path: Path | None = None,
+    ) -> None:
+        """Write `tables`, the model, and every field of the result into `folder`; then sum up."""
+        in_folder = self.tables_in(folder, result, suffix)
+        record_path = folder / "result.json" if folder else None
+        self.outputs.check(*(tables or {}), *in_folder, model_path, record_path)
+        self.outputs.tables({**(tables or {}), **in_folder})
+        if model_path:
+            self.outputs.file(model_path, result.save)
+        shown = self._short_tables(result)
+        record = {
+            "input": {**summary.input_record(self.file, self.source), "options": self.reading},
+            **summary.result_record(result),
+            "tables": {
+                name: [dict(zip(table.header, row, strict=True)) for row in summary.rows_of(table)]
+                for name, table in shown.items()
+            },
+            "written": [str(path) for path in [*self.outputs.written, record_path] if path],
+        }
+        if record_path:
+            self.outputs.text(record_path, summary.to_json(record))
+        self.progress.clear()
+        if self.as_json:
+            click.echo(summary.to_json(record), nl=False)
+        elif not self.quiet:
+            summary.echo_result(result)
+            for table in shown.values():
+                summary.echo_table(table.header, summary.rows_of(table))
+            summary.echo_written(self.outputs.written, self.outputs.notes)
+        if not result.converged:
+            click.echo(f"Warning: {result.method} stopped before it converged.", err=True)
+
+    def _short_tables(self, result: "AnalysisResult") -> dict[str, "Table"]:
+        """A tool's answer is often one short table, which is worth showing whole."""
+        from arraywise.files import tables_of
+        from arraywise.results import AnalysisResult
+
+        if type(result) is not AnalysisResult:
+            return {}
+        return {
+            name: table
+            for name, table in tables_of(result.raw, self.source).items()
+            if name in result.fields and name not in result.raw.arrays
+            if table.height <= _MOST_ROWS_SHOWN
+        }

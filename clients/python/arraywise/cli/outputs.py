@@ -1,0 +1,77 @@
+"""Writes a command's files, and keeps them off its inputs and off each other."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from arraywise.atomic import replacing
+from arraywise.files import Table, write_table
+from arraywise.files.writing import check_format
+from arraywise_core.errors import InputError
+
+
+class Outputs:
+    """Use the `check` methods before the work, so that a wrong path costs no time."""
+
+    def __init__(
+        self, inputs: Iterable[Path], verbatim: bool, announce: Callable[[str], None]
+    ) -> None:
+        self._inputs = list(inputs)
+        self._verbatim = verbatim
+        self._announce = announce
+        self.written: list[Path] = []
+        self.notes: list[str] = []
+
+    def check(self, *paths: Path | None) -> None:
+        taken = {path.resolve() for path in self.written}
+        for path in filter(None, paths):
+            if path.exists() and any(path.samefile(given) for given in self._inputs):
+                raise InputError(
+                    f"writing {path} would replace an input; choose another name", "output"
+                )
+            if path.exists() and not path.is_file():
+                raise InputError(f"cannot write {path}: it is not a regular file", "output")
+            if path.resolve() in taken:
+                raise InputError(f"two outputs are both named {path}", "output")
+            taken.add(path.resolve())
+            self.check_folder(path.parent)
+
+    def check_table(self, path: Path) -> None:
+        check_format(path)
+        self.check(path)
+
+    def check_folder(self, folder: Path | None) -> None:
+        if folder is not None:
+            existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+            if not (existing.is_dir() and os.access(existing, os.W_OK)):
+                raise InputError(f"{existing} is not a folder that can be written to", "output")
+
+    def tables(self, tables: Mapping[Path, Table]) -> None:
+        """Nothing is written unless every path is allowed."""
+        self.check(*tables)
+        for path, table in tables.items():
+            self._prepare(path)
+            notes = write_table(table, path, self._verbatim)
+            self.notes += [note for note in notes if note not in self.notes]
+            self.written.append(path)
+
+    def text(self, path: Path, text: str) -> None:
+        self.file(path, lambda temporary: temporary.write_text(text, encoding="utf-8"))
+
+    def file(self, path: Path, write: Callable[[Path], object]) -> None:
+        self.check(path)
+        self._prepare(path)
+        with replacing(path) as temporary:
+            write(temporary)
+        self.written.append(path)
+
+    def _prepare(self, path: Path) -> None:
+        self._announce(f"writing {path.name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def in_folder(folder: Path, tables: Mapping[str, Table], suffix: str) -> dict[Path, Table]:
+    """A plugin names its own arrays, so a name is kept from leading out of the folder."""
+    safe = {re.sub(r"[^\w-]", "_", name): table for name, table in tables.items()}
+    return {folder / f"{name}.{suffix}": table for name, table in safe.items()}

@@ -1,0 +1,317 @@
+"""Finds the header and the first row of data among a file's first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple, NoReturn
+
+from arraywise.files import arrow
+from arraywise.files.arrow import Column
+from arraywise.files.grid import Grid
+from arraywise.files.numerals import is_missing, is_number, is_word
+from arraywise.files.options import flag
+from arraywise.files.vocabulary import names_identifiers, unmark_formula
+from arraywise_core.errors import InputError
+
+GEO = "GEO series matrix"
+
+_ROWS_LOOKED_AT = 80
+_COLUMNS_LOOKED_AT = 200
+_SHORTEST_SERIES = 4  # fewer numbers are too often in order by chance
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(map(str.strip, self.cells))
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(self.cells) and self.cells[0].startswith(("#", "!"))
+
+    def at(self, columns: Iterable[int]) -> list[str]:
+        return [self.cells[i].strip() for i in columns if i < len(self.cells)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str] | None
+    first_line: int
+    """Where the data start."""
+    width: int
+    notes: list[str]
+    format: str = ""
+    annotation_columns: frozenset[int] = frozenset()
+    id_column: int | None = None
+    promised_rows: int | None = None
+
+    def body(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The rows of data, all of one width."""
+        for row in rows:
+            if row.line < self.first_line:
+                continue
+            line, cells = row
+            if len(cells) == self.width:
+                yield row
+            elif row.is_blank or row.is_comment:
+                continue
+            elif len(cells) > self.width and Row(line, cells[self.width :]).is_blank:
+                yield Row(line, cells[: self.width])
+            else:
+                raise InputError(
+                    f"line {line} has {len(cells)} cells where the table has {self.width}; "
+                    "is the file cut short, or a separator or quotation mark out of place?"
+                )
+
+    def columns(self, rows: Iterable[Row]) -> list[Column]:
+        cells = [row.cells for row in self.body(rows)]
+        return [arrow.from_texts(column) for column in zip(*cells, strict=True)]
+
+    def grid(self, columns: list[Column], lines: Callable[[int], int], format: str) -> Grid:
+        height = len(columns[0])
+        if self.promised_rows is not None:
+            found = height - int(arrow.matches(columns[0], r"^\s*$").sum())
+            if found != self.promised_rows:
+                raise InputError(
+                    f"line 2 promises {self.promised_rows} rows, but there are {found}"
+                )
+        return Grid(
+            self.header and [unmark_formula(name.strip()) for name in self.header],
+            columns,
+            lambda row: f"line {lines(row)}",
+            self.format or format,
+            self.notes,
+            id_column=self.id_column,
+            annotation_columns=self.annotation_columns,
+        )
+
+
+def first_rows(rows: Iterable[Row], from_line: int = 0) -> list[Row]:
+    """Enough rows to judge a file by, without the blank ones."""
+    found, counted = [], 0
+    for row in rows:
+        if row.line >= from_line and not row.is_blank:
+            found.append(row)
+            counted += not row.is_comment
+            if counted == _ROWS_LOOKED_AT:
+                break
+    return found
+
+
+def has_number(row: Row) -> bool:
+    return any(map(is_number, row.cells[:_COLUMNS_LOOKED_AT]))
+
+
+def usual_width(rows: list[Row]) -> int:
+    """Of the rows that look like data. The later of two equally common widths wins."""
+    table = [row for row in rows if not row.is_comment] or rows
+    data = [row for row in table if len(row.cells) > 1 and has_number(row)] or table
+    return Counter(len(row.cells) for row in reversed(data)).most_common(1)[0][0]
+
+
+def find_layout(all_rows: Iterable[Row], header_line: int | None) -> Layout:
+    rows = first_rows(all_rows, header_line or 0)
+    if not rows:
+        raise InputError(
+            f"the file is empty{f' from line {header_line} on' if header_line else ''}"
+        )
+    starts = [row.cells[0].strip() for row in rows]
+    if header_line is None and starts[0] in ("#1.2", "#1.3"):
+        return _gct_layout(rows)
+    if header_line is None and "!series_matrix_table_begin" in starts:
+        table = rows[starts.index("!series_matrix_table_begin") + 1 :]
+        table = [row for row in table if not row.is_comment]
+        layout = _Head(table).under_header(0) if table else _no_data()
+        return replace(layout, format=GEO, notes=[], id_column=0)
+    head = _Head(rows)
+    if header_line is None:
+        return head.layout()
+    if header_line == 0:
+        return Layout(
+            None, next((r for r in rows if not r.is_comment), rows[0]).line, head.width, []
+        )
+    if rows[0].line != header_line:
+        raise InputError(f"line {header_line} is empty, so it is not the header", "header_line")
+    return head.under_header(0, skip_words=True)
+
+
+def _no_data() -> NoReturn:
+    raise InputError("there are no rows of data under the header")
+
+
+def _gct_layout(rows: list[Row]) -> Layout:
+    sizes = " ".join(rows[1].cells).split() if len(rows) > 1 else []
+    if len(sizes) not in (2, 4) or not all(size.isdecimal() for size in sizes):
+        raise InputError("line 2 of a GCT file must give its numbers of rows and columns")
+    height, samples, annotations, annotation_rows = map(int, [*sizes, "1", "0"][:4])
+    if len(rows) <= 3:
+        _no_data()
+    header = rows[2].cells
+    named = sum(bool(name.strip()) for name in header[1 + annotations :])
+    if named != samples:
+        raise InputError(f"line 2 promises {samples} samples, but line {rows[2].line} has {named}")
+    skipped = f"Skipped {annotation_rows} rows of sample annotations."
+    return Layout(
+        header,
+        rows[2].line + 1 + annotation_rows,
+        len(header),
+        [skipped] if annotation_rows else [],
+        format="GCT",
+        annotation_columns=frozenset(range(1, 1 + annotations)),
+        id_column=0,
+        promised_rows=height,
+    )
+
+
+class _Head:
+    """A file's first rows, and which of their columns hold numbers."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = rows
+        self.width = usual_width(rows)
+        full = [row for row in rows if len(row.cells) == self.width]
+        self.data = full[len(full) // 2 :]
+        self.numeric = [
+            i
+            for i in range(min(self.width, _COLUMNS_LOOKED_AT))
+            if (cells := [row.cells[i] for row in self.data])
+            and sum(map(is_number, cells)) > sum(map(is_word, cells))
+        ]
+        # The first column may hold numbers as names.
+        self.measured = self.numeric[1:] or self.numeric
+
+    def layout(self) -> Layout:
+        if not self.numeric:
+            return self.under_header(0)
+        for position, row in enumerate(self.rows):
+            below = next((r for r in self.rows[position + 1 :] if not r.is_comment), None)
+            if below is not None and self._is_title(row, below):
+                continue
+            if self._names_columns(row):
+                return self.under_header(position)
+            return self._without_header(position)
+        raise AssertionError("the last row is never a title")
+
+    def under_header(self, position: int, skip_words: bool = False) -> Layout:
+        top, below = self.rows[position], self.rows[position + 1 :]
+        notes = self._title_notes(position)
+        # Perseus describes its columns in rows that start so.
+        below = [row for row in below if not row.cells[0].startswith("#!{")]
+        while below and self._is_all_words(below[0]):
+            if not (skip_words or below[0].is_comment):
+                raise InputError(
+                    f"lines {top.line} and {below[0].line} both hold words where numbers belong; "
+                    f"say which names the columns with {flag('header_line', top.line)} or "
+                    f"{flag('header_line', below[0].line)}",
+                    "header_line",
+                )
+            notes.append(f"Skipped line {below.pop(0).line}, which holds no numbers.")
+        if not below:
+            _no_data()
+        header = list(top.cells)
+        if header[0].startswith("# ") or (header[0] == "#" and len(header) > self.width):
+            # As numpy.savetxt writes a header.
+            header = [header[0][2:], *header[1:]] if header[0] != "#" else header[1:]
+        while len(header) > self.width and not header[-1].strip():
+            header.pop()
+        if len(header) == self.width - 1:
+            header = self._completed(header, top.line)
+        if len(header) != self.width:
+            odd = next(row for row in below if len(row.cells) != len(header))
+            raise InputError(
+                f"the header on line {top.line} has {len(header)} cells, "
+                f"but line {odd.line} has {len(odd.cells)}"
+            )
+        return Layout(header, below[0].line, self.width, notes)
+
+    def _completed(self, header: list[str], line: int) -> list[str]:
+        """R leaves out the name of the first column; scripts end each row with a separator."""
+        names_first = not header[0].strip() or names_identifiers(header[0])
+        if header[-1].strip() and not any(row.cells[-1].strip() for row in self.data):
+            if names_first:
+                return [*header, ""]
+            cause = "the last column is empty: it is unclear whether the first or the last"
+        elif names_identifiers(header[0]) and _has_fractions(r.cells[1] for r in self.data):
+            cause = f"starts with {header[0]!r}: it is unclear which"
+        else:
+            return ["", *header]
+        raise InputError(
+            f"the header on line {line} is one cell short, and {cause} column lacks a name; "
+            "add that name"
+        )
+
+    def _is_title(self, row: Row, below: Row) -> bool:
+        filled = sum(map(bool, row.at(self.measured)))
+        is_short_header = len(row.cells) == self.width - 1 and all(row.at(range(len(row.cells))))
+        if len(row.cells) < self.width - 1:
+            return True
+        if 2 * filled <= len(self.measured) and not is_short_header:
+            return True
+        differs = len(row.cells) != len(below.cells) and len(row.cells) != self.width - 1
+        is_alone = len(row.cells) == 1 < len(below.cells)
+        return (row.is_comment or differs or is_alone) and self._is_all_words(below)
+
+    def _is_all_words(self, row: Row) -> bool:
+        cells = row.at(self.measured)
+        words = sum(map(is_word, cells))
+        return 2 * words > len(cells) and not any(map(is_number, cells))
+
+    def _names_columns(self, row: Row) -> bool:
+        cells, first = row.at(self.measured), row.cells[0].strip()
+        if len(row.cells) == self.width - 1 or any(map(is_word, row.at(self.numeric))):
+            return True
+        # Time points and sample numbers are names too.
+        others = {other.cells[0].strip() for other in self.data if other is not row}
+        if not first and 0 not in self.numeric and any(others):
+            return True
+        if names_identifiers(first) and first not in others:
+            return True
+        is_distinct = len(set(cells)) == len(cells) and not any(map(is_missing, cells))
+        if not is_distinct or _has_fractions(cells):
+            return False
+        data = [cell for other in self.data for cell in other.at(self.measured) if is_number(cell)]
+        mostly_fractions = 10 * sum(_has_fractions([cell]) for cell in data) > 9 * len(data)
+        return len(cells) > 1 and mostly_fractions
+
+    def _without_header(self, position: int) -> Layout:
+        row = self.rows[position]
+        cells = row.at(self.measured)
+        has_names = len(self.numeric) < self.width
+        could_be_names = len(set(cells)) == len(cells) and all(map(is_number, cells))
+        lost_header = any(
+            not above.is_comment and sum(map(bool, above.cells)) > 1
+            for above in self.rows[:position]
+        )
+        if lost_header or (
+            could_be_names and (_is_series(cells) or (has_names and not _has_fractions(cells)))
+        ):
+            raise InputError(
+                f"line {row.line} holds numbers, and no line above it names every column; say "
+                f"which line is the header, as in {flag('header_line', row.line)}, or that none "
+                f"is with {flag('header_line', 0)}",
+                "header_line",
+            )
+        note = f"There is no header: line {row.line} is read as data."
+        return Layout(None, row.line, self.width, [*self._title_notes(position), note])
+
+    def _title_notes(self, position: int) -> list[str]:
+        if not position:
+            return []
+        return [f"Skipped the text above line {self.rows[position].line}."]
+
+
+def _has_fractions(cells: Iterable[str]) -> bool:
+    return any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+
+
+def _is_series(cells: list[str]) -> bool:
+    try:
+        numbers = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    return len(numbers) >= _SHORTEST_SERIES and len({a < b for a, b in pairwise(numbers)}) == 1

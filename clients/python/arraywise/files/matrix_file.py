@@ -1,0 +1,49 @@
+"""A matrix with everything else that its file held."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from arraywise.inputs import Input
+from arraywise_core.matrix import Matrix, Names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class MatrixFile:
+    matrix: Matrix
+    format: str
+    id_name: str = ""
+    """The heading of the file's row names."""
+    annotations: Sequence[tuple[str, Names]] = ()
+    """The name and cells of each column that is not analysed. They run over the file's rows."""
+    notes: list[str] = field(default_factory=list)
+    transposed: bool = False
+    """Whether the file's rows are the matrix's columns."""
+
+    def as_input(self) -> Input:
+        """What the analyses take in place of a frame, where pandas is not needed."""
+        return Input(self.matrix)
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        matrix = self.matrix
+        rows, columns = (
+            None if names is None else pd.Index(list(names))
+            for names in (matrix.row_names, matrix.column_names)
+        )
+        frame = pd.DataFrame(matrix.values, rows, columns, copy=False)
+        (frame.columns if self.transposed else frame.index).name = self.id_name or None
+        frame.attrs["notes"] = list(self.notes)
+        return frame
+
+    def annotation_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        frame = self.frame()
+        index = frame.columns if self.transposed else frame.index
+        columns = pd.DataFrame(dict(enumerate(cells for _, cells in self.annotations)), index)
+        return columns.set_axis([name for name, _ in self.annotations], axis="columns")

@@ -1,0 +1,165 @@
+"""The small tables that go with a matrix: groups of samples, and terms that annotate items."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+
+from arraywise.files import workbook
+from arraywise.files.delimited import DelimitedText
+from arraywise.files.layout import Row
+from arraywise.files.options import ReadOptions, flag
+from arraywise.files.reading import naming_errors
+from arraywise.files.text import read_utf8, suffix_of
+from arraywise.files.vocabulary import names_identifiers, plain, unmark_formula
+from arraywise_core.errors import InputError
+
+_GROUP_NAMES = ("group", "condition", "class", "treatment", "label")
+_TERM_NAMES = ("term", "termid", "goid", "goterm", "go", "pathway", "set", "geneset", "annotation")
+# Fewer than in a matrix: "none" and "-" are common names for a control group.
+_NO_LABEL = ("", "NA", "NaN", "#N/A")
+_QUANTITY_PREFIX = re.compile(r"^(LFQ[ ._])?intensity[ ._]", re.IGNORECASE)
+
+
+def read_groups(
+    path: str | os.PathLike[str],
+    samples: Sequence[str] | None = None,
+    *,
+    column: str | None = None,
+    encoding: str | None = None,
+) -> dict[str, str]:
+    """Each sample's group, from a table of sample and group. The empty string means none.
+
+    Given the matrix's `samples`, the answer has exactly those. The table may then name them
+    without MaxQuant's prefix or a raw file's folder and suffix.
+    """
+    with naming_errors(path) as location:
+        rows = _rows_of(location, encoding)
+        known = _spellings_of(samples or ())
+        matched = Counter(i for row in rows for i, cell in enumerate(row.cells) if cell in known)
+        if samples and not matched:
+            raise InputError(f"no column names the matrix's samples, such as {samples[0]!r}")
+        key = max(sorted(matched), key=matched.__getitem__, default=0)
+        top = rows[0].cells
+        if samples:
+            has_header = top[key] not in known
+        else:
+            has_header = names_identifiers(top[key]) or any(plain(c) in _GROUP_NAMES for c in top)
+        header = top if has_header or column else None
+        value = _value_column(header, len(top), key, column, _GROUP_NAMES, "group_column")
+        if value is None:
+            listed = ", ".join(repr(name) for i, name in enumerate(top) if i != key)
+            raise InputError(
+                f"choose the column of groups with {flag('group_column')}: {listed}", "group_column"
+            )
+        groups: dict[str, str] = {}
+        for line, cells in rows[header is not None :]:
+            sample = known.get(cells[key], cells[key])
+            group = "" if cells[value] in _NO_LABEL else cells[value]
+            if groups.setdefault(sample, group) != group:
+                raise InputError(f"line {line} puts {sample!r} in a second group, {group!r}")
+        if absent := [sample for sample in samples or () if sample not in groups]:
+            raise InputError(f"{len(absent)} of the samples are not listed, such as {absent[0]!r}")
+        return {sample: groups[sample] for sample in samples or groups}
+
+
+def read_annotations(
+    path: str | os.PathLike[str], *, column: str | None = None, encoding: str | None = None
+) -> list[tuple[str, str]]:
+    """Pairs of item and term, from a GMT file or a table with the items in its first column."""
+    with naming_errors(path) as location:
+        if suffix_of(location) == ".gmt":
+            pairs = _gmt_pairs(location, encoding)
+        else:
+            rows = _rows_of(location, encoding)
+            top = rows[0].cells
+            # R and pandas put a count of the rows in front.
+            key = int(len(top) > 2 and not top[0] and rows[-1].cells[0].isdecimal())
+            has_header = column or not top[0] or names_identifiers(top[key])
+            header = top if has_header or any(plain(c) in _TERM_NAMES for c in top) else None
+            value = _value_column(header, len(top), key, column, _TERM_NAMES, "term_column")
+            value = key + 1 if value is None else value
+            pairs = [(cells[key], cells[value]) for _, cells in rows[header is not None :]]
+        pairs = [(item, term) for item, term in pairs if item and term not in _NO_LABEL]
+        if not pairs:
+            raise InputError("it holds no pair of an item and a term")
+        return pairs
+
+
+def _gmt_pairs(path: Path, encoding: str | None) -> list[tuple[str, str]]:
+    """Each line has a term, a description and the term's items."""
+    rows = DelimitedText(read_utf8(path, encoding), "\t").rows()
+    return [(item.strip(), cells[0].strip()) for _, cells in rows for item in cells[2:]]
+
+
+def _rows_of(path: Path, encoding: str | None) -> list[Row]:
+    """The table's rows, without titles, all of one width."""
+    if suffix_of(path) in workbook.SUFFIXES:
+        found = workbook.open_sheet(path, None, numeric=False)[1].rows()
+    else:
+        found = DelimitedText.open(path, ReadOptions(encoding=encoding), numeric=False).rows()
+    rows = [
+        Row(row.line, [unmark_formula(cell.strip()) for cell in row.cells])
+        for row in found
+        if not row.is_blank and not row.cells[0].startswith(("# ", "!"))
+    ]
+    widths = Counter(len(row.cells) for row in reversed(rows) if len(row.cells) > 1)
+    if not widths:
+        raise InputError("a table of at least two columns is needed")
+    width = widths.most_common(1)[0][0]
+    while len(rows) > 1 and not any(rows[0].cells[1:]) and _is_header(rows[1]):
+        del rows[0]
+    if len(rows[0].cells) == width - 1:
+        rows[0].cells.insert(0, "")  # as R writes a header
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise InputError(f"line {line} has {len(cells)} cells where the table has {width}")
+        cells[:] = cells[:width] + [""] * (width - len(cells))
+    used = [i for i in range(width) if any(row.cells[i] for row in rows)]
+    if len(used) < 2:
+        raise InputError("a table of at least two columns is needed")
+    return rows if len(used) == width else [Row(row.line, row.at(used)) for row in rows]
+
+
+def _is_header(row: Row) -> bool:
+    return any(names_identifiers(c) or plain(c) in _GROUP_NAMES + _TERM_NAMES for c in row.cells)
+
+
+def _spellings_of(samples: Sequence[str]) -> dict[str, str]:
+    short = {
+        sample: {_QUANTITY_PREFIX.sub("", sample)}
+        | (
+            {PureWindowsPath(sample).name, PureWindowsPath(sample).stem}
+            if _is_file(sample)
+            else set()
+        )
+        for sample in samples
+    }
+    uses = Counter(name for names in short.values() for name in names)
+    unique = {name: sample for sample, names in short.items() for name in names if uses[name] == 1}
+    return unique | {sample: sample for sample in samples}
+
+
+def _is_file(sample: str) -> bool:
+    return sample.lower().endswith((".raw", ".d", ".mzml", ".wiff", ".dia", ".bam", ".cel"))
+
+
+def _value_column(
+    header: list[str] | None,
+    width: int,
+    key: int,
+    given: str | None,
+    usual: Sequence[str],
+    option: str,
+) -> int | None:
+    if header and given is not None:
+        if given not in header:
+            listed = ", ".join(map(repr, header))
+            raise InputError(f"there is no column {given!r}; the columns are {listed}", option)
+        return header.index(given)
+    others = [i for i in range(width) if i != key]
+    named = [i for name in usual for i in others if header and plain(header[i]) == name]
+    if header and len(others) > 1:
+        others = [i for i in others if header[i]]
+    return named[0] if named else others[0] if len(others) == 1 else None

@@ -1,0 +1,190 @@
+"""Writes a table whole or not at all, in the format that its suffix names."""
+
+import gzip
+import os
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from arraywise.atomic import replacing
+from arraywise.extras import require
+from arraywise.files import arrow
+from arraywise.files.arrow import Column
+from arraywise.files.tables import Table
+from arraywise.files.vocabulary import mark_formula
+from arraywise_core.errors import InputError, LimitError
+
+_SEPARATORS = {".tsv": "\t", ".txt": "\t", ".tab": "\t", ".csv": ","}
+_CELLS_PER_SLAB = 1 << 17
+_GZIP_LEVEL = 1  # digits hardly compress further, and level 6 takes five times as long
+_SHEET_SHAPE = (1_048_576, 16_384)
+_LONGEST_SHEET_CELL = 32_767
+
+
+def check_format(path: Path) -> None:
+    """Refuse a suffix that cannot be written, before the work is done."""
+    suffix = path.suffix.lower()
+    if suffix == ".h5ad":
+        require("anndata", "anndata")
+    if suffix not in _BINARY_WRITERS and _text_suffix(path) not in _SEPARATORS:
+        choices = ", ".join([*_SEPARATORS, ".tsv.gz", ".csv.gz", *_BINARY_WRITERS])
+        raise InputError(f"cannot write {path}: its name must end in one of {choices}", "output")
+
+
+def write_table(table: Table, path: str | os.PathLike[str], verbatim: bool = False) -> list[str]:
+    """Write every number so that it reads back exactly, and return notes on what was changed.
+
+    In text, a name that a spreadsheet would take for a formula gets an apostrophe in front, which
+    `read_matrix` takes off again. `verbatim` leaves it out.
+    """
+    path = Path(path)
+    check_format(path)
+    with replacing(path) as temporary:
+        if writer := _BINARY_WRITERS.get(path.suffix.lower()):
+            writer(table, temporary)
+            return []
+        text = _TextWriter(_SEPARATORS[_text_suffix(path)], verbatim)
+        with temporary.open("wb") as file:
+            file.writelines(text.chunks(table, compress=path.suffix.lower() == ".gz"))
+    if not text.has_marked:
+        return []
+    return [
+        "Names that a spreadsheet would take for formulas are written with an apostrophe in "
+        "front; --verbatim leaves it out."
+    ]
+
+
+def _text_suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+class _TextWriter:
+    def __init__(self, separator: str, verbatim: bool) -> None:
+        self._separator = separator
+        self._verbatim = verbatim
+        self._needs_quotes = re.compile(f'[{separator}"\r\n]')
+        self.has_marked = False
+
+    def chunks(self, table: Table, compress: bool) -> Iterator[bytes]:
+        """Compressed chunks are gzip members, which make a gzip file when put end to end."""
+        step = max(_CELLS_PER_SLAB // len(table.header), 1)
+
+        def packed(data: bytes) -> bytes:
+            return gzip.compress(data, _GZIP_LEVEL, mtime=0) if compress else data
+
+        def slab(start: int) -> bytes:
+            return packed(self._lines(table, slice(start, start + step)))
+
+        yield packed((self._separator.join(map(self._cell, table.header)) + "\n").encode())
+        starts, threads = range(0, table.height, step), pa.cpu_count()
+        with ThreadPoolExecutor(threads) as pool:
+            # A few slabs at a time, so that a slow disk does not leave the whole text in memory.
+            for first in range(0, len(starts), 4 * threads):
+                yield from pool.map(slab, starts[first : first + 4 * threads])
+
+    def _lines(self, table: Table, rows: slice) -> bytes:
+        parts = [arrow.from_texts(map(self._cell, cells[rows])) for cells in table.labels]
+        parts += [self._joined(block[rows]) for block in table.blocks]
+        lines = pc.binary_join_element_wise(*parts, arrow.text_scalar(self._separator))
+        return bytes(_join(lines, len(lines), "\n")[0].as_buffer()) + b"\n"
+
+    def _joined(self, block: NDArray[Any]) -> Column:
+        if block.dtype.kind in "fiub":
+            # Arrow prints the shortest digits that read back as the same double.
+            cells = pc.cast(arrow.from_numbers(block), pa.string())
+            cells = pc.coalesce(cells, arrow.text_scalar("NA")) if cells.null_count else cells
+        else:
+            cells = arrow.from_texts(self._cell(str(cell)) for cell in block.flat)
+        return _join(cells, block.shape[1], self._separator)
+
+    def _cell(self, text: str) -> str:
+        cell = text if self._verbatim else mark_formula(text)
+        if cell is not text:
+            self.has_marked = True
+        return '"' + cell.replace('"', '""') + '"' if self._needs_quotes.search(cell) else cell
+
+
+def _join(cells: Column, count: int, separator: str) -> Column:
+    """Join each run of `count` cells."""
+    offsets = arrow.from_numbers(np.arange(0, len(cells) + 1, count, dtype=np.int32))
+    kind = pa.list_(pa.string())
+    runs = pa.Array.from_buffers(
+        kind, len(offsets) - 1, [None, offsets.buffers()[1]], children=[cells]
+    )
+    return pc.binary_join(runs, arrow.text_scalar(separator))
+
+
+def _columns_of(table: Table) -> list[Sequence[str] | NDArray[Any]]:
+    return [*table.labels, *(column for block in table.blocks for column in block.T)]
+
+
+def _write_parquet(table: Table, path: Path) -> None:
+    import pyarrow.parquet
+
+    columns = [pa.array(column, from_pandas=True) for column in _columns_of(table)]
+    names = [name or "id" for name in table.header]
+    pyarrow.parquet.write_table(pa.Table.from_arrays(columns, names), path)
+
+
+def _write_npy(table: Table, path: Path) -> None:
+    with path.open("wb") as file:
+        np.save(file, np.hstack(table.blocks), allow_pickle=False)
+
+
+def _write_h5ad(table: Table, path: Path) -> None:
+    import pandas as pd
+
+    names, *annotations = table.labels
+    columns = zip(table.header[1:], annotations, strict=False)
+    variables = pd.DataFrame({name: list(cells) for name, cells in columns}, index=list(names))
+    samples = pd.DataFrame(index=list(table.header[len(table.labels) :]))
+    data = require("anndata", "anndata").AnnData(np.hstack(table.blocks).T, samples, variables)
+    data.write_h5ad(path)
+
+
+class _Exact(float):
+    """XlsxWriter asks for 16 digits, and a double may need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return float.__repr__(self)
+
+
+def _write_xlsx(table: Table, path: Path) -> None:
+    import xlsxwriter
+
+    shape = (table.height + 1, len(table.header))
+    if shape[0] > _SHEET_SHAPE[0] or shape[1] > _SHEET_SHAPE[1]:
+        raise LimitError(f"{shape[0]} x {shape[1]} cells do not fit a sheet; write .tsv", "output")
+    with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, min(len(table.labels), 1))
+        for row in range(shape[0]):
+            cells: Sequence[Any] = table.header
+            if row:
+                cells = [labels[row - 1] for labels in table.labels]
+                cells += [cell for block in table.blocks for cell in block[row - 1].tolist()]
+            for column, cell in enumerate(cells):
+                if isinstance(cell, str) and len(cell) > _LONGEST_SHEET_CELL:
+                    raise LimitError(
+                        f"a cell of {table.header[column]!r} is too long for a sheet; write .tsv",
+                        "output",
+                    )
+                if isinstance(cell, str) or cell in (np.inf, -np.inf):
+                    sheet.write_string(row, column, str(cell))
+                elif cell == cell:
+                    sheet.write_number(row, column, _Exact(cell))
+
+
+_BINARY_WRITERS = {
+    ".xlsx": _write_xlsx,
+    ".parquet": _write_parquet,
+    ".npy": _write_npy,
+    ".h5ad": _write_h5ad,
+}
