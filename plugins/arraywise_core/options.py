@@ -72,6 +72,10 @@ class SvdOptions(InputOptions):
         default=None, ge=1, description="Number of components. Chosen from the data if not given."
     )
 
+    def largest_rank(self, shape: tuple[int, int]) -> int:
+        """The most components that a matrix of this shape can carry."""
+        return min(shape)
+
 
 class ClusterOptions(InputOptions):
     """The base of every clusterer's options."""

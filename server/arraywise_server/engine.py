@@ -144,18 +144,20 @@ class Engine:
 def _result(request: Request, job: _Job, outcome: Outcome) -> Result:
     findings, model, matrix = outcome.findings, outcome.model, request.matrix
     if model is not None:
-        model = replace(model, arrays={n: portable(n, a) for n, a in model.arrays.items()})
+        arrays = {n: np.asarray(portable(n, a), order="C") for n, a in model.arrays.items()}
+        model = replace(model, arrays=arrays)
     names = {"row": matrix.row_names, "column": matrix.column_names, **findings.names}
     values = {**findings.values, "converged": bool(findings.converged)}
+    # Sorted, because the maps of a served result have no order of their own.
     return Result(
         method=job.method,
-        options=job.options.model_dump(mode="json"),
+        options=dict(sorted(job.options.model_dump(mode="json").items())),
         seed=request.seed,
         version=__version__,
         notes=[str(note) for note in findings.notes],
-        values={name: _plain(name, value) for name, value in values.items()},
+        values={name: _plain(name, values[name]) for name in sorted(values)},
         arrays={name: portable_array(name, array) for name, array in findings.arrays.items()},
-        names={dim: tuple(listed) for dim, listed in names.items() if listed is not None},
+        names={dim: tuple(listed) for dim in sorted(names) if (listed := names[dim])},
         model=model,
     )
 

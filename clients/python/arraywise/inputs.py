@@ -18,6 +18,8 @@ class Input:
     matrix: Matrix
     labels: Mapping[str, Any] | None = None
     """A DataFrame's own index ("row") and columns ("column"), for labelling the results."""
+    notes: tuple[str, ...] = ()
+    """What was set aside or decided when its file was read."""
 
 
 def is_out_of_core(x: Any) -> bool:

@@ -6,6 +6,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from arraywise.inputs import as_annotations, as_input, as_options, as_seed
@@ -36,7 +37,8 @@ def _adapts_containers(method: Method) -> Method:
             if os.fspath(x).lower().endswith(".rds"):
                 adapter = _ADAPTERS["rpy2"]
             else:
-                x = importlib.import_module("arraywise.files").read_matrix(x)
+                frame = importlib.import_module("arraywise.files").read_matrix(x)
+                x = replace(as_input(frame), notes=tuple(frame.attrs.get("notes", ())))
         if adapter is None:
             return method(self, x, *args, **kwargs)
         return importlib.import_module(adapter).call(self, method.__name__, x, *args, **kwargs)

@@ -26,7 +26,7 @@ class AnalysisResult:
         self.options = raw.options
         self.seed = raw.seed
         self.version = raw.version
-        self.notes = raw.notes
+        self.notes = [*given.notes, *raw.notes]
 
     @property
     def fields(self) -> list[str]:
