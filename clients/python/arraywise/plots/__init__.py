@@ -1,0 +1,103 @@
+"""The figures behind `result.plot`. Each is a function of a result and the axes to draw on."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from arraywise.plots import clustering, decomposition, dependence, imputation
+from arraywise.plots.canvas import new_axes
+from arraywise.results import AnalysisResult
+from arraywise.results.clustering import ClusterResult
+from arraywise.results.decomposition import Projection, SvdResult
+from arraywise.results.imputation import ImputeResult
+from arraywise_core.errors import InputError
+
+HALF, WIDE, LARGE, STRIP = (5.2, 3.9), (10.4, 4.2), (10.4, 6.2), (10.4, 2.7)
+
+
+class Plot(NamedTuple):
+    draw: Callable[..., None]
+    needs: tuple[str, ...] = ()
+    """Fields beyond the core of a result, which a third-party plugin may not give."""
+    size: tuple[float, float] = HALF
+    """In inches."""
+
+
+_MARKERS = Plot(decomposition.markers)
+_OUTLIER_MAP = Plot(
+    decomposition.outlier_map, ("column_score_distance", "column_orthogonal_distance")
+)
+# The first that a result can draw is its main figure.
+_PLOTS: dict[type[AnalysisResult], list[Plot]] = {
+    ImputeResult: [
+        Plot(imputation.gaps, size=WIDE),
+        Plot(imputation.fills),
+        Plot(imputation.detection, ("detection",)),
+        Plot(imputation.rank_posterior, ("rank_posterior",)),
+        Plot(imputation.error, ("expected_rmse", "baseline_rmse")),
+    ],
+    SvdResult: [
+        _MARKERS,
+        Plot(decomposition.scree),
+        _OUTLIER_MAP,
+        Plot(decomposition.cell_map, ("residuals", "outlying_cells"), LARGE),
+        Plot(decomposition.normal, ("residuals",)),
+    ],
+    Projection: [_MARKERS, _OUTLIER_MAP],
+    ClusterResult: [
+        Plot(clustering.heatmap, size=LARGE),
+        Plot(clustering.profiles, size=LARGE),
+        Plot(clustering.tradeoff, ("temperature", "information", "mean_similarity")),
+        Plot(dependence.information),
+        Plot(dependence.nonlinear_pairs, size=STRIP),
+    ],
+    AnalysisResult: [Plot(clustering.curve, ("curve",))],
+}
+
+
+class Plots:
+    """Each plot returns a matplotlib Figure: a new one, or that of the argument `ax`."""
+
+    def __init__(self, result: AnalysisResult) -> None:
+        self._result = result
+        self._plots = {
+            plot.draw.__name__: plot
+            for plot in _PLOTS.get(type(result), [])
+            if set(plot.needs) <= set(result.fields)
+        }
+
+    def __call__(self, **settings: Any) -> Figure:
+        if not self._plots:
+            raise InputError(f"a result of {self._result.method} has no plot", "plot")
+        return self.__getattr__(next(iter(self._plots)))(**settings)
+
+    def __getattr__(self, name: str) -> Callable[..., Figure]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self._plots:
+            raise AttributeError(
+                f"this result of {self._result.method} has no plot {name!r}; {self}"
+            )
+        plot = self._plots[name]
+
+        def draw(*, ax: Axes | None = None, **settings: Any) -> Figure:
+            ax = ax or new_axes(plot.size)
+            figure = ax.figure.figure  # past any subfigure
+            plot.draw(self._result, ax, **settings)
+            return figure
+
+        draw.__doc__ = inspect.getdoc(plot.draw)
+        return draw
+
+    def __dir__(self) -> list[str]:
+        return list(self._plots)
+
+    def __repr__(self) -> str:
+        return f"plots: {', '.join(self._plots) or 'none'}"
+
+
+def plots_of(result: AnalysisResult) -> Plots:
+    return Plots(result)

@@ -1,0 +1,185 @@
+"""Figures of a robust SVD."""
+
+from collections.abc import Sequence
+from itertools import cycle, product
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from scipy.special import ndtri
+
+from arraywise.display import array_of, number_of, percent
+from arraywise.plots import canvas
+from arraywise.plots.data import evenly_spaced, groups_of, names_along, plain
+from arraywise.results import AnalysisResult
+from arraywise_core.errors import InputError
+from arraywise_core.matrix import Bools, Floats, Ints, Names
+
+_MOST_NAMED_POINTS = 12
+_MOST_LEGEND_ENTRIES = 16
+_MOST_VECTOR_POINTS = 500  # more are drawn as pixels, which keeps SVG and PDF small
+_STRONGEST_RESIDUAL_SHOWN = 10
+_POINTS_IN_NORMAL_PLOT = 300
+
+
+def scree(result: AnalysisResult, ax: Axes) -> None:
+    """The size of each component, and which were kept."""
+    if "scree" in result.fields:
+        heights, label = plain(result, "scree.share"), "share of the variance"
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        heights, label = plain(result, "d"), "singular value"
+    numbers = np.arange(1, len(heights) + 1)
+    kept = numbers <= result.rank
+    ax.bar(numbers[kept], heights[kept], color=canvas.BLUE, label="kept")
+    if not kept.all():
+        ax.bar(numbers[~kept], heights[~kept], color=canvas.GREY, label="left out")
+        ax.legend(frameon=False, fontsize=canvas.SMALL_TEXT)
+    canvas.whole_ticks(ax.xaxis)
+    canvas.finish(ax, "Scree", "component", label)
+
+
+def markers(
+    result: AnalysisResult, ax: Axes, groups: Any = None, components: Sequence[int] | None = None
+) -> None:
+    """The samples on two `components` (counted from 1), coloured by `groups`."""
+    scores = plain(result, "column_markers")
+    rank = scores.shape[1]
+    components = components or (1, 2)[:rank]
+    if len(components) > 2 or not all(1 <= number <= rank for number in components):
+        raise InputError(f"components must be one or two numbers from 1 to {rank}", "components")
+    shares = array_of(result, "variance_share")
+    axes = [
+        (
+            scores[:, n - 1],
+            f"component {n}{'' if shares is None else f' ({percent(shares[n - 1])})'}",
+        )
+        for n in components
+    ]
+    (x, x_label), (y, y_label) = [(np.arange(1.0, len(scores) + 1), "sample"), *axes][-2:]
+    flagged = _flags(result, "column")
+    _scatter_by_group(ax, x, y, groups_of(result, groups), flagged)
+    distance = np.hypot(*((z - np.nanmedian(z)) / (np.nanstd(z) or 1) for z in (x, y)))
+    _name_points(ax, x, y, names_along(result.input.matrix, "column"), flagged, distance)
+    canvas.finish(ax, "Sample markers", x_label, y_label)
+
+
+def outlier_map(result: AnalysisResult, ax: Axes, axis: str = "columns") -> None:
+    """How far each column, or with `axis="rows"` each row, lies within the fit and off it."""
+    if axis not in ("rows", "columns"):
+        raise InputError(f"axis must be 'rows' or 'columns', not {axis!r}", "axis")
+    dim, kinds = axis[:-1], ("score", "orthogonal")
+    x, y = (np.asarray(getattr(result, f"{dim}_{kind}_distance")) for kind in kinds)
+    flagged = _flags(result, dim)
+    for chosen, colour in ((~flagged, canvas.BLUE), (flagged, canvas.RED)):
+        _scatter(ax, x[chosen], y[chosen], len(x), color=colour)
+    excess = np.zeros(len(x))
+    for kind, distances, line in zip(kinds, (x, y), (ax.axvline, ax.axhline), strict=True):
+        if cutoff := number_of(result, f"{dim}_{kind}_cutoff"):
+            line(cutoff, color=canvas.GREY, linestyle="--", linewidth=1)
+            excess = np.fmax(excess, distances / cutoff)
+    ax.margins(0.08)
+    ax.set_xlim(left=0)
+    ax.set_ylim(bottom=0)
+    _name_points(ax, x, y, names_along(result.input.matrix, dim), flagged, excess)
+    title = f"Outlier map of the {'features' if dim == 'row' else 'samples'}"
+    canvas.finish(ax, title, "score distance (within the fit)", "orthogonal distance (off the fit)")
+
+
+def cell_map(result: AnalysisResult, ax: Axes) -> None:
+    """Outlying cells: red above the fit, blue below. Gaps are grey."""
+    flagged, residuals = plain(result, "outlying_cells"), plain(result, "residuals")
+    # Averaging would wash single cells out, so a large matrix shows its worst part instead.
+    rows, columns = (_largest(flagged.sum(axis=across), canvas.MOST_PIXELS) for across in (1, 0))
+    part = np.ix_(rows, columns)
+    shown = np.where(flagged[part] | np.isnan(residuals[part]), residuals[part], 0)
+    limit = _STRONGEST_RESIDUAL_SHOWN
+    key = "standardised residual"
+    canvas.show_matrix(ax, shown, key, cmap=canvas.DIVERGING, vmin=-limit, vmax=limit)
+    labels = []
+    for axis, dim, chosen, most in ((ax.xaxis, "column", columns, 60), (ax.yaxis, "row", rows, 30)):
+        names = names_along(result.input.matrix, dim)
+        canvas.name_ticks(axis, [names[i] for i in chosen], most)
+        part_of = f"the {len(chosen)} of {len(names):,} {dim}s with the most outlying cells"
+        labels.append(part_of if len(chosen) < len(names) else "")
+    canvas.finish(ax, "Outlying cells", *labels)
+
+
+def normal(result: AnalysisResult, ax: Axes) -> None:
+    """The standardised residuals against the quantiles of a normal distribution."""
+    residuals = plain(result, "residuals")
+    ordered = np.sort(residuals[np.isfinite(residuals)])
+    expected = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    # Even steps along the normal axis keep the tails and thin out the crowded middle.
+    steps = np.linspace(expected[0], expected[-1], _POINTS_IN_NORMAL_PLOT)
+    shown = np.union1d(np.searchsorted(expected, steps), evenly_spaced(np.arange(len(ordered)), 2))
+    ax.axline((0, 0), (1, 1), color=canvas.GREY, linewidth=1)
+    ax.plot(expected[shown], ordered[shown], ".", color=canvas.BLUE, markersize=4)
+    if cutoff := number_of(result, "cell_cutoff"):
+        for side in (-cutoff, cutoff):
+            ax.axhline(side, color=canvas.GREY, linestyle="--", linewidth=1)
+    canvas.finish(ax, "Normal plot of the residuals", "normal quantile", "standardised residual")
+
+
+def _flags(result: AnalysisResult, dim: str) -> Bools:
+    flags: Bools | None = array_of(result, f"outlying_{dim}s")
+    return np.zeros(result.input.matrix.shape[dim != "row"], bool) if flags is None else flags
+
+
+def _largest(scores: Any, count: int) -> Ints:
+    return np.sort(np.argsort(-scores, kind="stable")[:count])
+
+
+def _scatter(ax: Axes, x: Floats, y: Floats, total: int, **style: Any) -> Any:
+    crowded = total > _MOST_VECTOR_POINTS
+    defaults = {"s": 6 if crowded else 28, "alpha": 0.85, "linewidths": 0}
+    return ax.scatter(x, y, rasterized=crowded, **(defaults | style))
+
+
+def _scatter_by_group(ax: Axes, x: Floats, y: Floats, groups: Names | None, flagged: Bools) -> None:
+    labels = np.array(groups or [""] * len(x), dtype=object)
+    styles = cycle(product("os^D", canvas.PALETTE))
+    legend = []
+    for group, (marker, colour) in zip(dict.fromkeys(labels), styles, strict=False):
+        members = labels == group
+        points = _scatter(ax, x[members], y[members], len(x), color=colour, marker=marker)
+        if groups:
+            legend.append((points, canvas.as_label(group or "(no group)")))
+    if len(legend) > _MOST_LEGEND_ENTRIES:
+        legend = []
+    if flagged.any():
+        ring = {"s": 95, "facecolors": "none", "edgecolors": canvas.RED, "linewidths": 1}
+        legend.append((_scatter(ax, x[flagged], y[flagged], len(x), **ring), "outlying"))
+    ax.margins(0.08)
+    if legend:
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handletextpad": 0.2}
+        ax.legend(*zip(*legend, strict=True), frameon=False, fontsize=canvas.SMALL_TEXT, **beside)
+
+
+def _name_points(
+    ax: Axes, x: Floats, y: Floats, names: Names, chosen: Bools, priority: Floats
+) -> None:
+    """Name the chosen points in order of priority, but for those whose name would cover another."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    taken: list[tuple[float, float, float]] = []
+    for i in np.flatnonzero(chosen)[np.argsort(-priority[chosen], kind="stable")]:
+        label = canvas.as_label(names[i])
+        # In shares of the axes, at the default size of the figure.
+        across, up = (x[i] - left) / (right - left), (y[i] - bottom) / (top - bottom)
+        width, side = 0.018 * len(label) + 0.02, -1 if across > 0.5 else 1
+        start, end = sorted((across, across + side * width))
+        if any(abs(up - u) < 0.045 and start < e and s < end for s, e, u in taken):
+            continue
+        text = ax.annotate(
+            label,
+            (x[i], y[i]),
+            (6 * side, 3),
+            textcoords="offset points",
+            horizontalalignment="left" if side > 0 else "right",
+            fontsize=canvas.SMALL_TEXT,
+        )
+        text.set_in_layout(False)
+        taken.append((start, end, up))
+        if len(taken) == _MOST_NAMED_POINTS:
+            break

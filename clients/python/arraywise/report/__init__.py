@@ -1,0 +1,1 @@
+"""What `arraywise analyze` does: the three analyses in order, their tables, and one HTML page."""
