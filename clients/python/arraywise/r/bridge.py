@@ -1,0 +1,110 @@
+"""Calls from Python with R objects, and calls from R code that runs under rpy2."""
+
+import inspect
+import os
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from arraywise.inputs import as_annotations, as_groups, as_options, as_seed
+from arraywise.r.connection import Connection
+from arraywise.r.convert import fields_of, texts_to_r, to_r
+from arraywise.r.runtime import glue, holding_r, rinterface
+from arraywise.session import Session
+from arraywise_core import errors
+
+# Whole numbers past this do not fit in R's doubles.
+_LARGEST_EXACT = 2**53
+
+
+@holding_r
+def call(session: Session, verb: str, x: Any, *args: Any, **kwargs: Any) -> Any:
+    """Answer `session.VERB(x, ...)` for an R object or an .rds file with R's `aw_VERB(x, ...)`."""
+    positional = list(inspect.signature(getattr(session, verb)).parameters)[1:]
+    if verb == "tool":
+        positional = [".tool"]
+        if not args:
+            args = (kwargs.pop("name"),)
+    kwargs.update(zip(positional[: len(args)], args, strict=True))
+    session = session.session_for(x, kwargs.pop("dask", None))
+    connection = Connection(session, kwargs.pop("progress", None))
+    if isinstance(x, str | os.PathLike):
+        x = _call_r(glue()["read_rds"], [os.fspath(x)], connection)
+    arguments = {name: _argument(name, value) for name, value in kwargs.items()}
+    arguments = {"x": x, **arguments, "con": connection.in_r, "progress": False}
+    return _as_robject(_call_r(_client_function(f"aw_{verb}"), arguments, connection))
+
+
+@holding_r
+def function(name: str) -> Any:
+    """One of the R client's functions, such as `aw_draws` or `aw_add`, as an rpy2 function."""
+    return _as_robject(_client_function(name))
+
+
+@holding_r
+def attach(session: Session | None = None) -> None:
+    """Let R code in this process call `aw_impute()` and the rest, embedded or through `session`."""
+    glue()["attach_client"](_lasting_connection(session).in_r)
+
+
+def _client_function(name: str) -> Any:
+    glue()["set_default"](_lasting_connection(None).in_r)
+    if name not in (choices := sorted(glue()["exported"])):
+        raise errors.InputError(
+            f"the bridge has no function {name!r}; the choices are: {', '.join(choices)}", "name"
+        )
+    return glue()["exported"][name]
+
+
+@cache
+def _lasting_connection(session: Session | None) -> Connection:
+    from arraywise.embedded import default_session
+
+    return Connection(session or default_session)
+
+
+def _call_r(function: Any, arguments: Any, connection: Connection) -> Any:
+    reply = fields_of(glue()["guarded"](function, to_r(arguments)))
+    if connection.failure is not None:
+        raise connection.failure
+    for warning in map(fields_of, reply["warnings"]):
+        is_ours = warning["class"][0] == "arraywise_convergence_warning"
+        category = errors.ConvergenceWarning if is_ours else UserWarning
+        warnings.warn(warning["message"][0], category, stacklevel=4)
+    if "error" in reply:
+        error = {name: text[0] for name, text in fields_of(reply["error"]).items()}
+        kind = getattr(errors, error.get("kind", ""), errors.ArraywiseError)
+        raise kind(error["message"], error.get("field", ""))
+    return reply.get("answer", rinterface().NULL)
+
+
+def _as_robject(value: Any) -> Any:
+    from rpy2.robjects import default_converter
+
+    # Not the caller's active converter, which might turn the answer into numpy or pandas.
+    with default_converter.context():
+        return default_converter.rpy2py(value)
+
+
+def _argument(name: str, value: Any) -> Any:
+    """A Python caller's argument, as an R caller would give it."""
+    if value is None or isinstance(value, rinterface().Sexp):
+        return value
+    if name == "seed":
+        return seed if (seed := as_seed(value)) <= _LARGEST_EXACT else str(seed)
+    if name == "at_random":
+        return np.asarray(value)
+    if name == "groups" and not isinstance(value, str):
+        keys = tuple(value.keys()) if hasattr(value, "keys") else ()
+        names = keys if keys and all(isinstance(key, str) for key in keys) else None
+        groups = texts_to_r(as_groups(value, names))
+        return rinterface().baseenv["names<-"](groups, texts_to_r(names))
+    if name == "annotations":
+        if isinstance(value, str | os.PathLike):
+            from arraywise.files import read_annotations
+
+            value = read_annotations(value)
+        return np.array(as_annotations(value), dtype=object).reshape(-1, 2)
+    return as_options({name: value})[name]

@@ -1,0 +1,64 @@
+"""Starts R, and lets one thread at a time use it."""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from arraywise.extras import require
+from arraywise_core.errors import MissingDependencyError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_HERE = Path(__file__).parent
+
+_lock = threading.RLock()
+
+
+def holding_r(function: Callable[P, T]) -> Callable[P, T]:
+    """Run `function` with R to itself.
+
+    It wraps the whole call because rpy2 enters R, unlocked, when a local variable is freed.
+    """
+
+    @wraps(function)
+    def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _lock:
+            return function(*args, **kwargs)
+
+    return locked
+
+
+@cache
+def rinterface() -> Any:
+    require("rpy2", "r")
+    library_path = os.environ.get("LD_LIBRARY_PATH")
+    try:
+        import rpy2.rinterface
+
+        rpy2.rinterface.initr()
+    except Exception as error:
+        raise MissingDependencyError(
+            f"rpy2 cannot start R ({type(error).__name__}: {error}). Either R is not on PATH, or "
+            "this rpy2 does not fit it. In your copy of arraywise, run clients/r/install.sh, "
+            "which installs R where it can and builds an rpy2 that fits."
+        ) from error
+    finally:
+        # rpy2 exports R's library path, under which a child Python may load the wrong libpython.
+        os.environ.pop("LD_LIBRARY_PATH", None)
+        if library_path is not None:
+            os.environ["LD_LIBRARY_PATH"] = library_path
+    return rpy2.rinterface
+
+
+@cache
+def glue() -> Any:
+    """The R environment that holds the functions of glue.R."""
+    base = rinterface().baseenv
+    functions = base["new.env"](parent=base)
+    base["sys.source"](str(_HERE / "glue.R"), functions)
+    functions["load_client"](str(_HERE / "client"))
+    return functions

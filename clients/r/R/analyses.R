@@ -1,0 +1,113 @@
+#' Decompose a matrix in spite of outliers and gaps
+#'
+#' Fits `center + u %*% diag(d) %*% t(v)`, and tells which cells, features and
+#' samples lie far from that fit.
+#'
+#' @inheritParams aw_impute
+#' @inheritSection arraywise-settings Settings
+#' @param rank The number of components; `NULL` chooses it.
+#' @return An [aw_result] with `u`, `d`, `v`, `center`, `fitted`, `cleaned`,
+#'   `column_markers` (the samples' scores), `outlying_cells`, `outlying_rows`,
+#'   `outlying_columns` and whatever else the plugin found. Where `transform` is
+#'   `"log2"`, the factors and `fitted` are in log2 units. A centre for each
+#'   column is a matrix of one row.
+#' @seealso [aw_add()], [predict.aw_result()], [RobustSvdParam()]
+#' @examplesIf aw_available()
+#' fit <- aw_robust_svd(t(scale(USJudgeRatings)), rank = 2)
+#' summary(fit)
+#' names(which(fit$outlying_columns))
+#' biplot(fit)
+#' @export
+aw_robust_svd <- function(x, rank = NULL, method = "lts-rsvd", ...) {
+  with_class(analyse("robust_svd", method, x, rank = rank, ...), "aw_svd")
+}
+
+#' Cluster by mutual information
+#'
+#' Clusters the rows, or with `axis = "columns"` the columns. For a square
+#' matrix of your own, set `similarity = "precomputed"`; for a `dist`, set
+#' `similarity = "distance"`.
+#'
+#' @inheritParams aw_impute
+#' @inheritSection arraywise-settings Settings
+#' @param k The number of clusters; `NULL` chooses it.
+#' @param annotations Terms by which to score the clusters: a table of items
+#'   and terms, a list of each term's items, or a vector of terms named by item.
+#' @return An [aw_result] with `labels` (a factor, `NA` for an item that cannot
+#'   be placed), `membership` (items by clusters) and whatever else the plugin
+#'   found. Annotations add `coherence` and the table `enrichment`.
+#' @seealso [aw_add()], [IclustParam()]
+#' @examplesIf aw_available()
+#' clusters <- aw_cluster(t(as.matrix(mtcars)), k = 3)
+#' split(names(clusters$labels), clusters$labels)
+#' @export
+aw_cluster <- function(x, k = NULL, method = "iclust-pairwise", ..., annotations = NULL) {
+  result <- analyse("cluster", method, x, k = k, ..., annotations = annotations)
+  result$labels <- factor(result$labels, levels = seq_len(ncol(result$membership)))
+  with_class(result, "aw_clustering")
+}
+
+#' Mutual information between rows
+#'
+#' Estimates how much each row tells of each other row, whatever the form of
+#' their relation.
+#'
+#' @inheritParams aw_impute
+#' @inheritSection arraywise-settings Settings
+#' @return A symmetric matrix, in bits.
+#' @examplesIf aw_available()
+#' round(aw_mutual_information(t(as.matrix(iris[1:4]))), 2)
+#' @export
+aw_mutual_information <- function(x, ...) {
+  result <- aw_tool(x, "mutual_information", ...)
+  show_notes(result)
+  result$information
+}
+
+#' Run one of the server's tools
+#'
+#' `aw_tool()` runs any tool that [aw_tools()] lists, and the other functions
+#' are short forms of it.
+#'
+#' * `aw_compare()` ranks every installed imputer by held-out error and time.
+#' * `aw_error_curves()` gives the held-out error of imputation against
+#'   iteration and against the share of missing cells.
+#' * `aw_screen()` tests each feature between two groups of samples.
+#' * `aw_tradeoff()` gives the similarity within clusters against the
+#'   information that they keep.
+#'
+#' @inheritParams aw_impute
+#' @inheritSection arraywise-settings Settings
+#' @param .tool The name of a tool.
+#' @return An [aw_result].
+#' @examplesIf aw_available()
+#' x <- t(as.matrix(iris[1:100, 1:4]))
+#' as.data.frame(aw_screen(x, groups = iris$Species[1:100]))
+#' @export
+aw_tool <- function(x, .tool, ...) {
+  analyse("tool", .tool, x, ...)
+}
+
+#' @rdname aw_tool
+#' @export
+aw_compare <- function(x, ...) {
+  aw_tool(x, "compare", ...)
+}
+
+#' @rdname aw_tool
+#' @export
+aw_error_curves <- function(x, ...) {
+  aw_tool(x, "error_curves", ...)
+}
+
+#' @rdname aw_tool
+#' @export
+aw_screen <- function(x, groups, ...) {
+  aw_tool(x, "screen", groups = groups, ...)
+}
+
+#' @rdname aw_tool
+#' @export
+aw_tradeoff <- function(x, ...) {
+  aw_tool(x, "tradeoff", ...)
+}

@@ -1,0 +1,124 @@
+# Turns the arguments of a call into the parts of a request.
+
+as_timeout <- function(timeout) {
+  timeout <- timeout %||% Inf
+  if (!is_number(timeout) || timeout <= 0) {
+    refuse("timeout", "timeout must be a positive number of seconds")
+  }
+  timeout
+}
+
+# As digits, which hold any 64-bit seed exactly.
+as_seed <- function(seed) {
+  if (is_whole(seed) && seed >= 0) {
+    return(sprintf("%.0f", abs(seed)))
+  }
+  if (!is_string(seed) || !grepl("^[0-9]{1,20}$", seed) || !fits_64_bits(seed)) {
+    refuse("seed", "seed must be a whole number from 0 to 2^53, or the digits of one below 2^64")
+  }
+  seed
+}
+
+fits_64_bits <- function(digits) {
+  nchar(digits) < 20 || digits < "18446744073709551616"
+}
+
+as_options <- function(options) {
+  if (length(options) && (is.null(names(options)) || !all(nzchar(names(options))))) {
+    refuse("options", "each option must be given by name")
+  }
+  if (anyDuplicated(names(options))) {
+    twice <- names(options)[anyDuplicated(names(options))]
+    refuse(twice, "option ", quoted(twice), " is given twice")
+  }
+  Map(as_option, options, names(options))
+}
+
+# NULL, one value, or a list of those.
+as_option <- function(value, name) {
+  if (is.null(value)) {
+    return(NULL)
+  }
+  is_plain <- is.numeric(value) || is.logical(value) || is.character(value) || is.factor(value)
+  if (is.list(value) || (is_plain && length(value) != 1)) {
+    return(lapply(unname(value), as_option, name))
+  }
+  if (!is_plain || is.na(value)) {
+    refuse(
+      name, "option ", quoted(name), " must hold numbers, strings, TRUE or FALSE, not ",
+      if (is_plain) "NA" else class(value)[1]
+    )
+  }
+  as.vector(value)
+}
+
+as_mask <- function(mask, x) {
+  if (is.null(mask)) {
+    return(NULL)
+  }
+  mask <- as.matrix(mask)
+  if (!identical(dim(mask), dim(x))) {
+    refuse("at_random", "at_random must be a matrix of ", nrow(x), " x ", ncol(x), ", as x is")
+  }
+  if (anyNA(mask) || !(is.logical(mask) || all(mask %in% 0:1))) {
+    refuse("at_random", "at_random must hold only TRUE and FALSE")
+  }
+  if (!names_agree(rownames(mask), rownames(x)) || !names_agree(colnames(mask), colnames(x))) {
+    refuse("at_random", "at_random and x differ in their names")
+  }
+  storage.mode(mask) <- "logical"
+  mask
+}
+
+names_agree <- function(these, those) {
+  is.null(these) || is.null(those) || identical(unname(these), unname(those))
+}
+
+# One label for each column: in order, by column name, or from a container's sample annotation.
+as_groups <- function(groups, container, x) {
+  if (is.null(groups)) {
+    return(NULL)
+  }
+  if (is_string(groups) && is_container(container)) {
+    groups <- sample_annotation(container, groups)
+  }
+  if (!names_agree(names(groups), colnames(x))) {
+    unknown <- setdiff(colnames(x), names(groups))
+    if (length(unknown)) {
+      refuse("groups", "groups has names, but none for the column ", quoted(unknown[1]))
+    }
+    groups <- groups[colnames(x)]
+  }
+  if (length(groups) != ncol(x)) {
+    refuse("groups", "groups has ", length(groups), " labels for ", ncol(x), " columns")
+  }
+  ifelse(is.na(unname(groups)), "", as.character(groups))
+}
+
+as_annotations <- function(annotations) {
+  if (is.null(annotations)) {
+    return(NULL)
+  }
+  if (identical(ncol(annotations), 2L)) {
+    annotations <- as.data.frame(annotations)
+    pairs <- list(items = annotations[[1]], terms = annotations[[2]])
+  } else if (is.null(names(annotations)) || !is.null(ncol(annotations))) {
+    refuse(
+      "annotations", "annotations must be a table of items and terms, a list of each term's ",
+      "items, or a vector of terms named by item"
+    )
+  } else if (is.list(annotations)) {
+    items <- unlist(lapply(annotations, as.character))
+    pairs <- list(items = items, terms = rep(names(annotations), lengths(annotations)))
+  } else {
+    pairs <- list(items = names(annotations), terms = annotations)
+  }
+  is_known <- !is.na(pairs$items) & !is.na(pairs$terms)
+  lapply(pairs, function(part) as.character(part[is_known]))
+}
+
+check_declared_distance <- function(x, options) {
+  if (inherits(x, "dist") && !identical(options[["similarity"]], "distance")) {
+    refuse("similarity", "x holds distances; to cluster them, set similarity = \"distance\"")
+  }
+}

@@ -1,0 +1,127 @@
+# The one path of every analysis: check the arguments, ask the connection, label the answer.
+
+#' Settings of every call
+#'
+#' Every analysis takes these arguments by name, among the options of its
+#' plugin or tool.
+#'
+#' An interrupt (Ctrl-C or Esc) stops the work on the server too. No call uses
+#' or changes R's random state.
+#'
+#' @section Settings:
+#' \describe{
+#' \item{`assay`}{The name or number of the assay to use. By default it is
+#'   `"logcounts"` of a `SingleCellExperiment` that has it, `"exprs"` of an
+#'   `ExpressionSet`, and otherwise the first.}
+#' \item{`seed`}{A whole number, 0 by default, or its digits if it is past
+#'   2^53. The same seed gives the same result, in R and in Python.}
+#' \item{`con`}{A connection from [aw_connect()].}
+#' \item{`timeout`}{Seconds after which the call is stopped.}
+#' \item{`progress`}{Whether to show a progress bar, as is the default in an
+#'   interactive session; or a `function(stage, share)`.}
+#' \item{`options`}{A list of further options, for any whose name is also that
+#'   of an argument.}
+#' }
+#' @name arraywise-settings
+#' @return The settings change how a call runs, not the form of its result.
+#' @examplesIf aw_available()
+#' aw_cluster(t(as.matrix(mtcars)), k = 2, seed = 1, timeout = 600, progress = FALSE)
+NULL
+
+# `run(request, timeout, progress)` and `describe(timeout)` are all that a transport supplies.
+new_connection <- function(label, run, describe) {
+  structure(list(label = label, run = run, describe = describe), class = "aw_connection")
+}
+
+#' @export
+print.aw_connection <- function(x, ...) {
+  cat("<arraywise connection to ", x$label, ">\n", sep = "")
+  invisible(x)
+}
+
+as_connection <- function(con) {
+  con <- con %||% getOption("arraywise.connection") %||% aw_connect()
+  if (!inherits(con, "aw_connection")) {
+    refuse("con", "con must come from aw_connect()")
+  }
+  con
+}
+
+# The leading dots leave every plain name free for a plugin's options.
+analyse <- function(.task, .method, .x, ..., .model = NULL, assay = NULL, at_random = NULL,
+                    groups = NULL, annotations = NULL, seed = 0, con = NULL, timeout = NULL,
+                    progress = interactive(), options = list()) {
+  check_string(.method, "method")
+  con <- as_connection(con)
+  timeout <- as_timeout(timeout)
+  options <- as_options(c(list(...), options))
+  check_declared_distance(.x, options)
+  x <- matrix_of(.x, assay)
+  request <- list(
+    task = .task, method = .method, matrix = x, seed = as_seed(seed), model = .model,
+    at_random = as_mask(at_random, x),
+    groups = as_groups(groups, .x, x),
+    annotations = as_annotations(annotations)
+  )
+  check_extras(request)
+  request$options <- with_declared_lists(options, request, con, timeout)
+  if (isTRUE(progress)) {
+    progress <- progress_bar()
+    on.exit(progress(NULL))
+  } else if (!is.function(progress)) {
+    progress <- function(stage, share) NULL
+  }
+  result <- new_result(con$run(request, timeout, progress), request, seed)
+  if (!result$converged) {
+    warning(warningCondition(
+      paste(result$method, "stopped before it converged; see the result's notes"),
+      class = "arraywise_convergence_warning"
+    ))
+  }
+  result
+}
+
+check_extras <- function(request) {
+  users <- list(
+    at_random = c("impute", "apply", "tool"),
+    groups = c("impute", "robust_svd", "apply", "tool"),
+    annotations = c("cluster", "tool")
+  )
+  for (field in names(users)) {
+    if (!is.null(request[[field]]) && !request$task %in% users[[field]]) {
+      refuse(field, "this analysis takes no ", field)
+    }
+  }
+}
+
+# R has no scalars, so only the schema tells whether 5 means the number or a list of one.
+with_declared_lists <- function(options, request, con, timeout) {
+  is_single <- vapply(options, function(value) !is.list(value) && !is.null(value), TRUE)
+  if (!any(is_single)) {
+    return(options)
+  }
+  is_asked <- function(plugin) plugin$name == request$method && plugin$task == request$task
+  schema <- Find(is_asked, con$describe(timeout))$schema
+  for (name in names(options)[is_single]) {
+    types <- vapply(alternatives(schema$properties[[name]], schema), function(alternative) {
+      alternative[["type"]] %||% "any"
+    }, "")
+    if (identical(setdiff(types, "null"), "array")) {
+      options[[name]] <- list(options[[name]])
+    }
+  }
+  options
+}
+
+# A function of a stage and its share that redraws one line. NULL wipes the line.
+progress_bar <- function(width = 20) {
+  shown <- ""
+  function(stage, share) {
+    line <- if (!is.null(stage)) {
+      bar <- strrep("=", round(share * width))
+      sprintf("[%-*s] %3.0f%% %s", width, bar, 100 * share, strtrim(stage, 50))
+    }
+    cat("\r", strrep(" ", nchar(shown, "width")), "\r", line, sep = "", file = stderr())
+    shown <<- line %||% ""
+  }
+}

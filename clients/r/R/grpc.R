@@ -1,0 +1,137 @@
+# gRPC on libcurl's HTTP/2: a POST of length-prefixed messages, with the status in the trailers.
+
+HTTP2_PRIOR_KNOWLEDGE <- 5L
+CONNECT_SECONDS <- 10
+UPLOAD_BUFFER_BYTES <- 2^21
+# The header grpc-timeout holds at most eight digits.
+LONGEST_TIMEOUT <- 1e8 - 1
+
+STATUS_ERRORS <- c(
+  "1" = "CancelledError", "3" = "InputError", "4" = "DeadlineError", "8" = "LimitError",
+  "14" = "UnavailableError", "16" = "AuthenticationError"
+)
+
+frame_prefix <- function(size) {
+  c(as.raw(0), writeBin(as.integer(size), raw(), endian = "big"))
+}
+
+frame <- function(message) {
+  bytes <- message$serialize(NULL)
+  c(frame_prefix(length(bytes)), bytes)
+}
+
+# Sends the `body$size` bytes that `body$next_piece()` gives, and returns `receive(stream)`. Leaving
+# early, as on an interrupt, closes the socket, and that cancels the job on the server.
+grpc_call <- function(endpoint, method, body, receive, timeout) {
+  upload <- rawConnection(raw())
+  on.exit(close(upload))
+  handle <- grpc_handle(endpoint, timeout, function(size) {
+    # libcurl's callback would swallow an interrupt; held back, it is raised after the callback.
+    suspendInterrupts({
+      bytes <- readBin(upload, "raw", size)
+      if (!length(bytes)) {
+        bytes <- body$next_piece()
+        if (length(bytes) > size) {
+          close(upload)
+          upload <<- rawConnection(bytes)
+          bytes <- readBin(upload, "raw", size)
+        }
+      }
+      bytes
+    })
+  })
+  # With a known size, the last bytes also end the request. Otherwise libcurl 7.88 ends it later,
+  # and loses a reply that comes in between.
+  curl::handle_setopt(handle, postfieldsize_large = body$size)
+  scheme <- if (endpoint$tls) "https://" else "http://"
+  url <- paste0(scheme, endpoint$address, "/arraywise.v1.AnalysisService/", method)
+  response <- curl::curl(url, handle = handle)
+  on.exit(close(response), add = TRUE)
+  # With "s", waiting is left to the first read; with "f", any HTTP status is readable.
+  open(response, "rbsf", blocking = TRUE)
+  stream <- response_stream(response, handle, endpoint, timeout)
+  answer <- receive(stream)
+  stream$finish()
+  answer
+}
+
+grpc_handle <- function(endpoint, timeout, read_upload) {
+  handle <- curl::new_handle(
+    post = TRUE, readfunction = read_upload, upload_buffersize = UPLOAD_BUFFER_BYTES,
+    http_version = HTTP2_PRIOR_KNOWLEDGE, followlocation = FALSE, httpproxytunnel = TRUE,
+    connecttimeout = CONNECT_SECONDS
+  )
+  curl::handle_setopt(handle, .list = endpoint$curl_options)
+  headers <- list("content-type" = "application/grpc", te = "trailers")
+  if (nzchar(endpoint$token)) {
+    headers$authorization <- paste("Bearer", endpoint$token)
+  }
+  if (timeout * 1000 < LONGEST_TIMEOUT) {
+    headers[["grpc-timeout"]] <- sprintf("%.0fm", ceiling(timeout * 1000))
+    curl::handle_setopt(handle, timeout_ms = ceiling(timeout * 1000))
+  } else if (timeout < LONGEST_TIMEOUT) {
+    headers[["grpc-timeout"]] <- sprintf("%.0fS", ceiling(timeout))
+  }
+  curl::handle_setheaders(handle, .list = headers)
+}
+
+# `read(what, count)` gives exactly that much, or raises the error with which the call ended.
+response_stream <- function(response, handle, endpoint, timeout) {
+  started <- Sys.time()
+  is_late <- function() difftime(Sys.time(), started, units = "secs") >= timeout
+  fail <- function(reason) {
+    if (is_late()) {
+      abort("DeadlineError", "the call did not finish within ", timeout, " s")
+    }
+    check_status(handle)
+    advice <- if (endpoint$tls) {
+      " with TLS (ca names a private authority; tls = FALSE suits an --insecure server): "
+    } else {
+      " without TLS (is `arraywise serve` running there?): "
+    }
+    abort("UnavailableError", "no answer from a server at ", endpoint$address, advice, reason)
+  }
+  read_up_to <- function(what, count) {
+    force(count)
+    tryCatch(
+      readBin(response, what, count, endian = "little"),
+      error = function(error) fail(conditionMessage(error))
+    )
+  }
+  read <- function(what, count) {
+    values <- read_up_to(what, count)
+    if (length(values) < count) fail("the reply ended early") else values
+  }
+  list(
+    read = read,
+    fail = fail,
+    message_size = function() {
+      prefix <- read("raw", 5)
+      if (prefix[1] != 0) fail("the reply is not gRPC")
+      readBin(prefix[-1], "integer", endian = "big")
+    },
+    finish = function() {
+      if (length(read_up_to("raw", 1)) || !check_status(handle)) fail("the reply has no status")
+    }
+  )
+}
+
+# TRUE if the call succeeded, FALSE if no status has arrived, and otherwise an error.
+check_status <- function(handle) {
+  # Trailers follow a blank line, and curl's own parser keeps one block only.
+  lines <- strsplit(rawToChar(curl::handle_data(handle)$headers), "\r?\n")[[1]]
+  header <- function(name) {
+    found <- lines[startsWith(lines, paste0(name, ":"))]
+    if (length(found)) utf8(curl::curl_unescape(sub("^[^:]*: *", "", found[1])))
+  }
+  status <- header("grpc-status")
+  if (is.null(status) || status == "0") {
+    return(!is.null(status))
+  }
+  kind <- header("arraywise-error") %||% unname(STATUS_ERRORS[status])
+  abort(
+    if (is.na(kind)) "ArraywiseError" else kind,
+    header("grpc-message") %||% paste("the call failed with gRPC status", status),
+    field = header("arraywise-field") %||% ""
+  )
+}

@@ -1,0 +1,96 @@
+#' Fill the gaps of a matrix
+#'
+#' Fills `NA`, `NaN` and `-Inf`, in the units of `x`, and leaves the observed
+#' cells as they are. A row or column with nothing observed stays missing.
+#' `aw_impute` can be given as `FUN` to `MsCoreUtils::impute_matrix()` and
+#' `QFeatures::impute()`.
+#'
+#' @param x Features in rows and samples in columns: a matrix, data frame,
+#'   `ExpressionSet`, `SummarizedExperiment` or `SingleCellExperiment`.
+#' @param method The name of a plugin; see [aw_plugins()].
+#' @param ... The options of the plugin or tool, which [aw_plugins()] lists, and
+#'   the settings below.
+#' @param at_random A logical matrix, `TRUE` at gaps that are known not to be
+#'   censored.
+#' @param groups A label for each sample, in order or named by sample; or the
+#'   name of a column of the container's sample annotation.
+#' @param name The name of the new assay.
+#' @param full Whether to return the whole result instead of the data.
+#' @inheritSection arraywise-settings Settings
+#' @return A matrix for a matrix, and a data frame for a data frame. A
+#'   container comes back with the assays `imputed`, `imputed_missing` and
+#'   `imputed_sd` added, and a record of the options; see [aw_add()].
+#'
+#'   With `full = TRUE`, an [aw_result] with `completed`, `missing`, `sd`,
+#'   `rank`, `transform`, `expected_rmse` and whatever else the plugin found.
+#' @seealso [aw_draws()], [predict.aw_result()]
+#' @examplesIf aw_available()
+#' x <- volcano
+#' x[seq(1, length(x), by = 17)] <- NA
+#' filled <- aw_impute(x)
+#' range(filled - volcano)
+#'
+#' fit <- aw_impute(x, full = TRUE)
+#' summary(fit)
+#' @export
+aw_impute <- function(x, method = "bayes-spectral", ..., at_random = NULL, groups = NULL,
+                      name = "imputed", full = FALSE) {
+  result <- analyse("impute", method, x, ..., at_random = at_random, groups = groups)
+  imputation_for(x, result, at_random, name, full, list(...)[["assay"]])
+}
+
+imputation_for <- function(x, result, at_random, name, full, assay) {
+  result <- with_class(result, "aw_imputation")
+  # A draw needs all that the fit was given.
+  if (!is.null(at_random)) {
+    result$at_random <- as_mask(at_random, result$completed)
+    dimnames(result$at_random) <- dimnames(result$completed)
+    attr(result, "dims")$at_random <- c("row", "column")
+  }
+  result$groups <- attr(result, "groups")
+  if (full) {
+    return(result)
+  }
+  show_notes(result)
+  if (!is_container(x)) {
+    return(shaped_like(x, result$completed))
+  }
+  result$assay <- assay_name(x, assay %||% default_assay(x))
+  if (identical(result$assay, name)) {
+    refuse("name", "the assay ", quoted(name), " is the input; set another name for the result")
+  }
+  aw_add(x, result, name)
+}
+
+#' Draw multiple imputations
+#'
+#' Draws completed matrices from the posterior. Analyse each, and pool the
+#' answers, so that they carry the uncertainty of the fills; the vignette does
+#' so with limma.
+#'
+#' @param x The result of `aw_impute(full = TRUE)`, or a container that
+#'   [aw_impute()] returned.
+#' @param count The number of matrices.
+#' @param ... The settings of [arraywise-settings].
+#' @param seed By default, the seed of the fit.
+#' @param name The name that was given to [aw_impute()].
+#' @return A list of matrices, each with the observed cells unchanged.
+#' @examplesIf aw_available()
+#' x <- volcano
+#' x[seq(1, length(x), by = 17)] <- NA
+#' draws <- aw_draws(aw_impute(x, full = TRUE), 3)
+#' vapply(draws, `[`, 0, 18)
+#' @export
+aw_draws <- function(x, count = 5, ..., seed = NULL, name = "imputed") {
+  if (is_container(x)) {
+    x <- added_result(x, name, c("completed", "missing", "at_random"))
+  } else if (!inherits(x, "aw_imputation")) {
+    refuse("x", "draws need the whole result: use aw_impute(x, full = TRUE)")
+  }
+  draws <- analyse(
+    "apply", "draw", replace(x[["completed"]], x[["missing"]], NA), ...,
+    .model = model_of(x), count = count, seed = seed %||% x[["seed"]],
+    at_random = x[["at_random"]], groups = x[["groups"]]
+  )$draws
+  lapply(seq_len(count), function(i) array(draws[i, , ], dim(draws)[-1], dimnames(x$completed)))
+}

@@ -1,0 +1,59 @@
+#' Use a fit on new data
+#'
+#' An imputation fills new samples or new features; `axis = "rows"` or
+#' `"columns"` says which, where names and shape do not. A robust SVD places
+#' new samples, which may have gaps and outliers of their own. Features are
+#' matched by name.
+#'
+#' @param object A result, or a model from [aw_load_model()].
+#' @param newdata Anything that [aw_impute()] takes. Without it, the answer is
+#'   the result's own `completed`, `column_markers` or `labels`.
+#' @param ... `axis`, and the settings of [arraywise-settings].
+#' @inheritParams aw_impute
+#' @return For an imputation, what [aw_impute()] returns. For a robust SVD, the
+#'   samples' `column_markers`, or with `full = TRUE` an [aw_result] that also
+#'   tells which samples and cells are outlying.
+#' @examplesIf aw_available()
+#' x <- t(scale(USJudgeRatings))
+#' fit <- aw_robust_svd(x[, 1:40], rank = 2)
+#' predict(fit, x[, 41:43])
+#' @importFrom stats predict
+#' @export
+predict.aw_result <- function(object, newdata, ...) {
+  own <- intersect(c("completed", "column_markers", "labels"), names(object))
+  if (missing(newdata) && length(own)) {
+    return(object[[own[1]]])
+  }
+  predict.aw_model(model_of(object), newdata, ...)
+}
+
+#' @rdname predict.aw_result
+#' @export
+predict.aw_model <- function(object, newdata, ..., at_random = NULL, name = "imputed",
+                             full = FALSE) {
+  is_imputer <- identical(object$arrays[["input/task"]], "impute")
+  operation <- if (is_imputer) "impute" else "project"
+  result <- analyse("apply", operation, newdata, ..., .model = object, at_random = at_random)
+  if (is_imputer) {
+    return(imputation_for(newdata, result, at_random, name, full, list(...)[["assay"]]))
+  }
+  if (full) {
+    return(result)
+  }
+  show_notes(result)
+  result$column_markers
+}
+
+#' @export
+print.aw_model <- function(x, ...) {
+  cat("<fitted model of ", x$method, ", format ", x$format_version, ">\n", sep = "")
+  invisible(x)
+}
+
+model_of <- function(x) {
+  model <- if (inherits(x, "aw_model")) x else if (is.list(x)) x[["model"]]
+  if (!inherits(model, "aw_model")) {
+    refuse("model", "this holds no fitted model that could work on other data")
+  }
+  model
+}

@@ -1,0 +1,107 @@
+# The two calls that the client makes. Cells go between the socket and R's vectors a chunk at a
+# time, past RProtoBuf, so that no array is ever held twice.
+
+CELLS_PER_CHUNK <- 2^17
+CELL_BYTES <- c(double = 8, integer = 4, logical = 1)
+# A field's first byte is its number * 8 + 2 when a length follows.
+REQUEST_CHUNK_TAG <- as.raw(2 * 8 + 2)
+RESPONSE_CHUNK_TAG <- as.raw(3 * 8 + 2)
+
+grpc_describe <- function(endpoint, timeout) {
+  body <- request_body(new_message("ListPluginsRequest"))
+  grpc_call(endpoint, "ListPlugins", body, timeout = timeout, function(stream) {
+    answer <- read_message("ListPluginsResponse", stream$read("raw", stream$message_size()))
+    lapply(c(answer$plugins, answer$tools), decode_plugin)
+  })
+}
+
+grpc_run <- function(endpoint, request, timeout, progress) {
+  arrays <- c(list(request$matrix, request$at_random), request$model$arrays)
+  types <- c("double", vapply(arrays[-1], typeof, ""))
+  body <- request_body(encode_header(request), arrays, types)
+  grpc_call(endpoint, "Run", body, timeout = timeout, function(stream) {
+    repeat {
+      answer <- read_message("RunResponse", stream$read("raw", stream$message_size()))
+      if (answer$has("result")) {
+        return(decode_result(answer$result, function(type, count) read_cells(stream, type, count)))
+      }
+      progress(utf8(answer$progress$stage), answer$progress$share)
+    }
+  })
+}
+
+# The first message, and then a prefix and the bytes of each chunk, made only when asked for.
+request_body <- function(first_message, arrays = list(), types = character()) {
+  counts <- ifelse(types == "character", 0, ceiling(lengths(arrays) / CELLS_PER_CHUNK))
+  owner <- rep(seq_along(arrays), counts)
+  first <- (sequence(counts) - 1) * CELLS_PER_CHUNK + 1
+  last <- pmin(first + CELLS_PER_CHUNK - 1, lengths(arrays)[owner])
+  sizes <- unname((last - first + 1) * CELL_BYTES[types[owner]])
+  prefixes <- lapply(sizes, function(size) {
+    field <- c(REQUEST_CHUNK_TAG, varint(size))
+    c(frame_prefix(length(field) + size), field)
+  })
+  opening <- frame(first_message)
+  asked <- 0
+  next_piece <- function() {
+    asked <<- asked + 1
+    chunk <- asked %/% 2
+    if (chunk == 0) {
+      opening
+    } else if (chunk > length(owner)) {
+      raw()
+    } else if (asked %% 2 == 0) {
+      prefixes[[chunk]]
+    } else {
+      cell_bytes(arrays[[owner[chunk]]][first[chunk]:last[chunk]], types[owner[chunk]])
+    }
+  }
+  list(size = length(opening) + sum(lengths(prefixes), sizes), next_piece = next_piece)
+}
+
+cell_bytes <- function(cells, type) {
+  switch(type,
+    # The product makes doubles of integers, and a quiet NaN of NA, which is a signalling one.
+    double = writeBin(as.vector(cells) * 1, raw(), endian = "little"),
+    integer = writeBin(as.vector(cells), raw(), endian = "little"),
+    logical = as.raw(cells)
+  )
+}
+
+varint <- function(number) {
+  if (number < 128) as.raw(number) else c(as.raw(number %% 128 + 128), varint(number %/% 128))
+}
+
+read_varint <- function(stream) {
+  byte <- as.integer(stream$read("raw", 1))
+  if (byte < 128) byte else byte - 128 + 128 * read_varint(stream)
+}
+
+read_cells <- function(stream, type, count) {
+  values <- vector(type, count)
+  filled <- 0
+  while (filled < count) {
+    stream$message_size()
+    if (stream$read("raw", 1) != RESPONSE_CHUNK_TAG) {
+      stream$fail("an array is incomplete")
+    }
+    size <- read_varint(stream) / CELL_BYTES[[type]]
+    if (size < 1 || size != round(size) || filled + size > count) {
+      stream$fail("a chunk does not fit its array")
+    }
+    values[(filled + 1):(filled + size)] <- if (type == "logical") {
+      as.logical(stream$read("raw", size))
+    } else {
+      nan_to_na(stream$read(type, size))
+    }
+    filled <- filled + size
+  }
+  values
+}
+
+nan_to_na <- function(cells) {
+  if (anyNA(cells)) {
+    cells[is.na(cells)] <- NA
+  }
+  cells
+}
