@@ -13,6 +13,7 @@ from arraywise.results import AnalysisResult
 from arraywise.results.clustering import ClusterResult
 from arraywise.results.decomposition import Projection, SvdResult
 from arraywise.results.imputation import ImputeResult
+from arraywise_core.matrix import Floats
 
 _LINE_WIDTH = 100
 _MOST_LISTED = 8
@@ -100,6 +101,16 @@ def number_of(result: AnalysisResult, name: str) -> float | None:
     return value if isinstance(value, int | float) and np.isfinite(value) else None
 
 
+def outlyingness(result: AnalysisResult, dim: str) -> Floats:
+    """For each row or column, its larger distance in units of that distance's cutoff."""
+    excess = np.zeros(result.input.matrix.shape[dim == "column"])
+    for kind in ("score", "orthogonal"):
+        distances = array_of(result, f"{dim}_{kind}_distance")
+        if distances is not None and (cutoff := number_of(result, f"{dim}_{kind}_cutoff")):
+            excess = np.fmax(excess, distances / cutoff)
+    return excess
+
+
 def _fills(result: ImputeResult) -> list[str]:
     missing, completed = array_of(result, "missing"), array_of(result, "completed")
     rank = number_of(result, "rank")
@@ -145,6 +156,8 @@ def _outliers(result: AnalysisResult) -> list[str]:
         if (flags := array_of(result, f"outlying_{dim}s")) is None:
             continue
         positions, names = np.flatnonzero(flags), result.raw.names.get(dim)
+        if len(positions) > _MOST_LISTED:
+            positions = positions[np.argsort(-outlyingness(result, dim)[positions], kind="stable")]
         words = listed([names[i] if names else str(i + 1) for i in positions])
         count = f"{len(positions):,} of {counted(len(flags), dim)}"
         verb, base = "is" if len(positions) == 1 else "are", "" if names else " (counting from 1)"

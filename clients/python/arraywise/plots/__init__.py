@@ -44,6 +44,7 @@ _PLOTS: dict[type[AnalysisResult], list[Plot]] = {
         Plot(decomposition.scree),
         _OUTLIER_MAP,
         Plot(decomposition.cell_map, ("residuals", "outlying_cells"), LARGE),
+        Plot(decomposition.cells_by_sample, ("residuals", "outlying_cells")),
         Plot(decomposition.normal, ("residuals",)),
     ],
     Projection: [_MARKERS, _OUTLIER_MAP],

@@ -82,6 +82,10 @@ def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
+def percent_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(lambda share, position: f"{100 * share:g}%")
+
+
 def show_matrix(ax: Axes, values: Any, key: str, **colours: Any) -> None:
     """A heat map in the matrix's own coordinates. Large matrices are averaged in blocks."""
     rows, columns = values.shape

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 from scipy.special import ndtri
 
-from arraywise.display import array_of, number_of, percent
+from arraywise.display import array_of, number_of, outlyingness, percent
 from arraywise.plots import canvas
 from arraywise.plots.data import evenly_spaced, groups_of, names_along, plain
 from arraywise.results import AnalysisResult
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Floats, Ints, Names
 
-_MOST_NAMED_POINTS = 12
+_MOST_NAMED_POINTS = 8
 _MOST_LEGEND_ENTRIES = 16
 _MOST_VECTOR_POINTS = 500  # more are drawn as pixels, which keeps SVG and PDF small
 _STRONGEST_RESIDUAL_SHOWN = 10
@@ -27,7 +26,7 @@ def scree(result: AnalysisResult, ax: Axes) -> None:
     """The size of each component, and which were kept."""
     if "scree" in result.fields:
         heights, label = plain(result, "scree.share"), "share of the variance"
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        canvas.percent_ticks(ax.yaxis)
     else:
         heights, label = plain(result, "d"), "singular value"
     numbers = np.arange(1, len(heights) + 1)
@@ -72,17 +71,15 @@ def outlier_map(result: AnalysisResult, ax: Axes, axis: str = "columns") -> None
     dim, kinds = axis[:-1], ("score", "orthogonal")
     x, y = (np.asarray(getattr(result, f"{dim}_{kind}_distance")) for kind in kinds)
     flagged = _flags(result, dim)
-    for chosen, colour in ((~flagged, canvas.BLUE), (flagged, canvas.RED)):
-        _scatter(ax, x[chosen], y[chosen], len(x), color=colour)
-    excess = np.zeros(len(x))
-    for kind, distances, line in zip(kinds, (x, y), (ax.axvline, ax.axhline), strict=True):
+    _scatter_by_flag(ax, x, y, flagged)
+    for kind, line in zip(kinds, (ax.axvline, ax.axhline), strict=True):
         if cutoff := number_of(result, f"{dim}_{kind}_cutoff"):
             line(cutoff, color=canvas.GREY, linestyle="--", linewidth=1)
-            excess = np.fmax(excess, distances / cutoff)
-    ax.margins(0.08)
     ax.set_xlim(left=0)
     ax.set_ylim(bottom=0)
-    _name_points(ax, x, y, names_along(result.input.matrix, dim), flagged, excess)
+    _name_points(
+        ax, x, y, names_along(result.input.matrix, dim), flagged, outlyingness(result, dim)
+    )
     title = f"Outlier map of the {'features' if dim == 'row' else 'samples'}"
     canvas.finish(ax, title, "score distance (within the fit)", "orthogonal distance (off the fit)")
 
@@ -104,6 +101,18 @@ def cell_map(result: AnalysisResult, ax: Axes) -> None:
         part_of = f"the {len(chosen)} of {len(names):,} {dim}s with the most outlying cells"
         labels.append(part_of if len(chosen) < len(names) else "")
     canvas.finish(ax, "Outlying cells", *labels)
+
+
+def cells_by_sample(result: AnalysisResult, ax: Axes) -> None:
+    """The share of each sample's observed cells that are outlying."""
+    observed = np.count_nonzero(~np.isnan(plain(result, "residuals")), axis=0)
+    shares = plain(result, "outlying_cells").sum(axis=0) / np.maximum(observed, 1)
+    numbers, flagged = np.arange(1.0, len(shares) + 1), _flags(result, "column")
+    _scatter_by_flag(ax, numbers, shares, flagged)
+    canvas.whole_ticks(ax.xaxis)
+    canvas.percent_ticks(ax.yaxis)
+    _name_points(ax, numbers, shares, names_along(result.input.matrix, "column"), flagged, shares)
+    canvas.finish(ax, "Outlying cells in each sample", "sample", "share of its cells")
 
 
 def normal(result: AnalysisResult, ax: Axes) -> None:
@@ -135,6 +144,12 @@ def _scatter(ax: Axes, x: Floats, y: Floats, total: int, **style: Any) -> Any:
     crowded = total > _MOST_VECTOR_POINTS
     defaults = {"s": 6 if crowded else 28, "alpha": 0.85, "linewidths": 0}
     return ax.scatter(x, y, rasterized=crowded, **(defaults | style))
+
+
+def _scatter_by_flag(ax: Axes, x: Floats, y: Floats, flagged: Bools) -> None:
+    for chosen, colour in ((~flagged, canvas.BLUE), (flagged, canvas.RED)):
+        _scatter(ax, x[chosen], y[chosen], len(x), color=colour)
+    ax.margins(0.08)
 
 
 def _scatter_by_group(ax: Axes, x: Floats, y: Floats, groups: Names | None, flagged: Bools) -> None:

@@ -19,6 +19,8 @@ from arraywise_core.matrix import Floats, Matrix
 
 MOST_ITEMS = 1500  # about a million pairs
 _PAIRS_DRAWN = 4
+# Of a typical pair's shared samples. Pairs with fewer are noisier, and would win every search.
+_ENOUGH_SHARED = 0.85
 # The largest excess in a linear copy is as often below that of linear data as above it.
 _MARGIN_OVER_CHANCE = 1.3
 
@@ -68,7 +70,7 @@ def information(result: AnalysisResult, ax: Axes) -> None:
     pairs = pairs_of(result)
     measured = ~np.isnan(pairs.excess)
     r, bits = pairs.correlation[measured], pairs.information[measured]
-    span = (min(bits.min(), 0), 1.05 * max(bits.max(), 0.1))
+    span = (min(bits.min(), 0), 1.25 * max(bits.max(), 0.1))
     counts = np.histogram2d(bits, r, (70, 100), (span, (-1, 1)))[0]
     ax.imshow(
         np.where(counts > 0, counts, np.nan),
@@ -120,11 +122,14 @@ def _measure(result: AnalysisResult) -> Pairs:
 
 def _against_linear(result: AnalysisResult, values: Floats) -> tuple[Floats, Floats, Floats]:
     bits = np.array(result.session.mutual_information(Input(Matrix(values)), seed=result.seed))
-    bits[np.tril_indices(len(bits))] = np.nan
+    seen = (~np.isnan(values)).astype(float)
+    shared = seen @ seen.T
+    bits[np.tri(len(bits), dtype=bool) | (shared < _ENOUGH_SHARED * np.median(shared))] = np.nan
     correlation = _correlation(values)
     # One wild cell can hide a straight line from Pearson's r, but not from that of the ranks.
     linear = np.fmax(np.abs(correlation), np.abs(_correlation(_normal_scores(values))))
-    return bits, correlation, bits - _gaussian_bits(linear) + 0 * correlation
+    excess = np.where(np.isnan(correlation), np.nan, bits - _gaussian_bits(linear))
+    return bits, correlation, excess
 
 
 def _gaussian_bits(r: Floats) -> Floats:

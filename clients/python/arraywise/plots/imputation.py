@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from arraywise.display import number_of
 from arraywise.plots import canvas
@@ -37,7 +36,7 @@ def fills(result: AnalysisResult, ax: Axes) -> None:
         label = f"{name} ({np.count_nonzero(cells & ~np.isnan(values)):,})"
         shares = counts / max(counts.sum(), 1)
         ax.stairs(shares, edges, fill=True, alpha=0.55, color=colour, label=label)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    canvas.percent_ticks(ax.yaxis)
     ax.legend(frameon=False, fontsize=canvas.SMALL_TEXT)
     canvas.finish(ax, "Observed and filled values", units_of(result, "value"), "share of each")
 
@@ -48,7 +47,7 @@ def detection(result: AnalysisResult, ax: Axes) -> None:
     ax.plot(value, chance, color=canvas.BLUE, linewidth=2)
     ax.fill_between(value, chance, color=canvas.BLUE, alpha=0.12, linewidth=0)
     ax.set_ylim(0, 1.02)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    canvas.percent_ticks(ax.yaxis)
     canvas.finish(ax, "Detection curve", units_of(result, "true value"), "chance of a gap")
 
 

@@ -34,6 +34,8 @@ _CAPTIONS = {
     "outlier_map": "Points past the upright line are extreme but follow the common patterns. "
     "Points above the level line do not follow them.",
     "normal": "Normal noise follows the straight line. Cells beyond the dashed lines are flagged.",
+    "cells_by_sample": "Samples in the order of the file, with the outlying ones in red. A run of "
+    "high ones points to a batch.",
     "cell_map": "Red cells are far above the fit, blue ones far below, and grey ones are gaps.",
     "heatmap": "Each row is centred and scaled. Rows that mirror their cluster's profile come last "
     "in it. Neighbouring rows are averaged where there are more than fit.",
@@ -91,7 +93,7 @@ def _planned(analysis: Analysis) -> Iterator[tuple[str, AnalysisResult, str, dic
     yield "outliers", analysis.svd, "scree", {}
     for axis in ("columns", "rows"):
         yield "outliers", analysis.svd, "outlier_map", {"axis": axis}
-    for name in ("cell_map", "normal"):
+    for name in ("normal", "cells_by_sample", "cell_map"):
         yield "outliers", analysis.svd, name, {}
     if clustering := analysis.clustering:
         pairs = ("information", "nonlinear_pairs") if has_pairs(analysis) else ()

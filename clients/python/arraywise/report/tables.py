@@ -1,4 +1,4 @@
-"""The tables of `analyze`: whole matrices, and what is known of each feature, sample and cluster."""
+"""The tables of `analyze`: whole matrices, and what is known of each feature and sample."""
 
 from dataclasses import replace
 from typing import Any
