@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -58,3 +61,34 @@ def running_server(*flags: object, env: Mapping[str, str] | None = None) -> Iter
                     process.wait(15)
                 finally:
                     process.kill()
+
+
+def eventually(condition: Callable[[], object], seconds: float = 30) -> None:
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "the condition never came true"
+        time.sleep(0.02)
+
+
+def is_gone(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class BackgroundJob:
+    """A call to the plugin `trial` on another thread, which has reached a worker."""
+
+    def __init__(self, session: Any, x: Any, **options: object) -> None:
+        self.pids: dict[str, int] = {}
+        """Of the worker ("pid") and of any "child"."""
+        thread = ThreadPoolExecutor(1)
+        self.outcome = thread.submit(session.impute, x, "trial", progress=self._note, **options)
+        thread.shutdown(wait=False)
+        eventually(lambda: self.pids)
+
+    def _note(self, stage: str, share: float) -> None:
+        kind, _, pid = stage.partition(" ")
+        if pid.isdigit():
+            self.pids[kind] = int(pid)

@@ -5,6 +5,7 @@ list appends to it the arrays to attach, and a reader that is given a `Fetch` ca
 attached array, in the same order.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -20,7 +21,9 @@ Attached: TypeAlias = list[NDArray[Any]]
 """Each is to be sent with its last index varying fastest."""
 Fetch: TypeAlias = Callable[[Layout], NDArray[Any]]
 
-MOST_DIMENSIONS = 32
+# What numpy can address, even in an array that is empty along one dimension.
+_MOST_DIMENSIONS = 32
+_MOST_CELLS = 1 << 59
 
 _DOUBLE = np.dtype("<f8")
 _TYPES: dict[int, tuple[np.dtype[Any], str]] = {
@@ -65,8 +68,8 @@ def layout_of(message: pb.Matrix | pb.Array, name: str, is_attached: bool) -> La
     dtype, field = _type_of(message, name)
     is_matrix = isinstance(message, pb.Matrix)
     shape = (message.rows, message.columns) if isinstance(message, pb.Matrix) else message.shape
-    if len(shape) > MOST_DIMENSIONS:
-        raise InputError(f"{name} has more than {MOST_DIMENSIONS} dimensions", name)
+    if len(shape) > _MOST_DIMENSIONS or math.prod(filter(None, shape)) > _MOST_CELLS:
+        raise InputError(f"{name} has a shape that no array can have", name)
     layout = Layout(dtype, tuple(shape), message.row_major)
     count = len(getattr(message, field))
     if is_attached and field != "texts":

@@ -6,6 +6,7 @@ error's class and where it was raised.
 
 import json
 import logging
+import select
 import traceback
 from datetime import UTC, datetime
 
@@ -14,7 +15,18 @@ _DEEPEST_FRAMES = 12
 _log = logging.getLogger("arraywise.server")
 
 
-class _JsonLines(logging.Formatter):
+class _JsonLines(logging.StreamHandler):  # type: ignore[type-arg]
+    """Drops entries, and counts them, while nobody reads: a full pipe would stop every call."""
+
+    dropped = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if select.select([], [self.stream], [], 0)[1]:
+            super().emit(record)
+            self.dropped = 0
+        else:
+            self.dropped += 1
+
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -24,13 +36,13 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info and (error := record.exc_info[1]):
             entry.update(error=type(error).__name__, at=frames_of(error))
+        if self.dropped:
+            entry["entries_dropped"] = self.dropped
         return json.dumps(entry)
 
 
 def configure(level: str) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines())
-    logging.basicConfig(handlers=[handler], force=True)
+    logging.basicConfig(handlers=[_JsonLines()], force=True)
     logging.getLogger("arraywise").setLevel(level.upper())
     logging.captureWarnings(True)
 

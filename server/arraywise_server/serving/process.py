@@ -33,7 +33,7 @@ class WorkerProcess:
         environment = {**os.environ, **_WORKER_ENVIRONMENT}
         environment.pop("ARRAYWISE_TOKEN", None)
         with theirs:
-            # -P keeps the current folder off the import path. A session of its own keeps Ctrl-C
+            # -P keeps the current folder off the import path. A group of its own keeps Ctrl-C
             # from the worker, and lets the server kill it together with its children.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno()), given],
@@ -41,7 +41,7 @@ class WorkerProcess:
                 stdout=sys.stderr,
                 pass_fds=[theirs.fileno()],
                 env=environment,
-                start_new_session=True,
+                process_group=0,
             )
         self.pid = self._process.pid
         self._usage = psutil.Process(self.pid)

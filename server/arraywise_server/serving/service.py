@@ -181,7 +181,7 @@ async def _relay_progress(call: Call, job: Job, reports: asyncio.Queue[pb.Progre
 
 @cache
 def _engine() -> "Engine":
-    """It only reads the plugins' declarations, and is loaded late so that the server starts soon."""
+    """It only reads the plugins' declarations. It loads late, so that the server starts soon."""
     from arraywise_server.engine import Engine
 
     return Engine()

@@ -76,7 +76,6 @@ class AsyncSession:
 
     async def close(self) -> None:
         await asyncio.to_thread(self.blocking.close)
-        self._threads.shutdown(wait=False)
 
     async def __aenter__(self) -> Self:
         return self

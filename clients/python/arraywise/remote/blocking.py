@@ -24,6 +24,7 @@ from arraywise_server.survey import check_layout
 
 # One message each way is quickest, as long as both are small.
 _MOST_CELLS_IN_UNARY_CALL = 1 << 15
+_LONGEST_TIMEOUT = 1e8
 
 on_call_start: ContextVar[Callable[[Any], None] | None] = ContextVar("on_call_start", default=None)
 """Is handed each RPC that starts in this context, so that another thread can cancel it."""
@@ -48,12 +49,6 @@ def connect(
 class RemoteSession(Session):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._is_closed = False
-        channel, rpcs = connection.channel, (*codec.UNARY_RPCS.values(), "ListPlugins")
-        self._unary: dict[str, Any] = {
-            r: channel.unary_unary(f"/{codec.SERVICE}/{r}") for r in rpcs
-        }
-        self._run: Any = channel.stream_stream(f"/{codec.SERVICE}/Run")
 
     def __repr__(self) -> str:
         return f"<arraywise session with {self._connection.address}>"
@@ -65,9 +60,8 @@ class RemoteSession(Session):
         self.close()
 
     def close(self) -> None:
-        """Cancel any call that is still open."""
-        self._is_closed = True
-        self._connection.channel.close()
+        """Cancel any open call. A later one, such as a result's `draws`, connects anew."""
+        self._connection.close()
 
     def describe(self, timeout: float | None = None) -> list[PluginInfo]:
         with self._translating_errors(timeout):
@@ -88,16 +82,18 @@ class RemoteSession(Session):
             return codec.read_result(pb.RunToolResponse.FromString(response).result, None)
 
     def _call_unary(self, rpc: str, message: bytes, timeout: float | None) -> Any:
+        method: Any = self._connection.channel().unary_unary(f"/{codec.SERVICE}/{rpc}")
         if (watch := on_call_start.get()) is None:
-            return self._unary[rpc](message, timeout, self._connection.metadata)
-        call = self._unary[rpc].future(message, timeout, self._connection.metadata)
+            return method(message, _finite(timeout), self._connection.metadata)
+        call = method.future(message, _finite(timeout), self._connection.metadata)
         watch(call)
         return call.result()
 
     def _stream(self, request: Request, timeout: float | None, progress: Progress | None) -> Result:
         attached: Attached = []
         header = pb.RunRequest(header=codec.write_request(request, attached)).SerializeToString()
-        call = self._run(_upload(header, attached), timeout, self._connection.metadata)
+        run: Any = self._connection.channel().stream_stream(f"/{codec.SERVICE}/Run")
+        call = run(_upload(header, attached), _finite(timeout), self._connection.metadata)
         try:
             if watch := on_call_start.get():
                 watch(call)
@@ -116,17 +112,17 @@ class RemoteSession(Session):
 
     @contextmanager
     def _translating_errors(self, timeout: float | None) -> Iterator[None]:
-        if self._is_closed:
-            raise UnavailableError(
-                f"the session with {self._connection.address} is closed; a result's draws, impute "
-                "and project use its session, so call them before it closes"
-            )
         try:
             yield
         except grpc.RpcError as failure:
             raise self._connection.explain(failure, timeout) from None
         except UnicodeEncodeError as error:
             raise InputError(f"the text {error.object!r} is not valid Unicode") from None
+
+
+def _finite(timeout: float | None) -> float | None:
+    """gRPC's clock overflows on a far deadline, such as infinity, and takes it as past."""
+    return None if timeout is None or timeout > _LONGEST_TIMEOUT else timeout
 
 
 def _is_small(request: Request) -> bool:

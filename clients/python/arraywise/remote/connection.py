@@ -1,6 +1,7 @@
 """Opens a channel, and turns its failures into arraywise's errors."""
 
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,22 @@ class Connection:
         ca = ca or os.environ.get("ARRAYWISE_CA")
         tls = _tls_from_environment() if tls is None else tls
         self.uses_tls = (bool(ca) or not self.address.is_loopback) if tls is None else tls
+        self._authority = _read_authority(ca) if ca and self.uses_tls else None
+        self._channel: grpc.Channel | None = None
+        self._opening = threading.Lock()
+
+    def channel(self) -> grpc.Channel:
+        with self._opening:
+            self._channel = self._channel or self._open()
+            return self._channel
+
+    def close(self) -> None:
+        with self._opening:
+            channel, self._channel = self._channel, None
+        if channel is not None:
+            channel.close()
+
+    def _open(self) -> grpc.Channel:
         options = [
             *TRANSPORT_OPTIONS,
             ("grpc.max_receive_message_length", -1),
@@ -46,10 +63,9 @@ class Connection:
         # The scheme keeps a host called "unix" or "dns" from being read as one.
         target = f"dns:///{self.address}"
         if self.uses_tls:
-            credentials = grpc.ssl_channel_credentials(_read_authority(ca) if ca else None)
-            self.channel = grpc.secure_channel(target, credentials, options)
-        else:
-            self.channel = grpc.insecure_channel(target, options)
+            credentials = grpc.ssl_channel_credentials(self._authority)
+            return grpc.secure_channel(target, credentials, options)
+        return grpc.insecure_channel(target, options)
 
     def explain(self, failure: Any, timeout: float | None) -> ArraywiseError:
         """The error to raise for a `grpc.RpcError`."""
