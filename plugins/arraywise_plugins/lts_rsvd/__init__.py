@@ -42,8 +42,12 @@ class LtsOptions(SvdOptions):
         le=0.2,
         description="The share of sound cells, rows and columns that may be flagged.",
     )
-    max_rank: int = Field(default=15, ge=1, description="The largest rank that may be chosen.")
+    max_rank: int = Field(default=20, ge=1, description="The largest rank that may be chosen.")
     max_iterations: int = Field(default=300, ge=1, description="The most passes over the data.")
+
+    def largest_rank(self, shape: tuple[int, int]) -> int:
+        rows, columns = shape
+        return min(rows - (self.center == "column"), columns - (self.center == "row"))
 
 
 class LtsRsvd(Decomposer[LtsOptions]):
@@ -51,6 +55,7 @@ class LtsRsvd(Decomposer[LtsOptions]):
 
     name = "lts-rsvd"
     options = LtsOptions
+    blockwise = True
 
     def decompose(self, matrix: Matrix, options: LtsOptions, context: Context) -> Decomposition:
         from arraywise_plugins.lts_rsvd.decompose import decompose

@@ -30,10 +30,12 @@ def fit(
     if transform.name == "log2":
         notes.append("The factors, center and fitted are in log2 units; cleaned is in the input's.")
     window = Window(*(Selection.where(found.observed(axis)) for axis in ("rows", "columns")))
-    if options.rank is not None and options.rank > min(window.shape):
+    if (options.rank or 1) > (largest := options.largest_rank(window.shape)):
         raise InputError(
-            f"rank {options.rank} is too large for {window.shape[0]} usable rows and "
-            f"{window.shape[1]} columns; the largest possible rank is {min(window.shape)}",
+            f"rank {options.rank or 1} is too large for {window.shape[0]} usable rows and "
+            f"{window.shape[1]} columns"
+            f"{' once they are centred' if largest < min(window.shape) else ''}; "
+            f"the largest possible rank is {largest}",
             "rank",
         )
     working = transform.forward(found, window.cut(found.matrix))
@@ -96,7 +98,10 @@ def _core_arrays(returned: Decomposition, shape: tuple[int, int]) -> dict[str, A
     center = np.zeros((1, 1)) if returned.center is None else np.asarray(returned.center)
     if center.shape not in ((rows, 1), (1, columns), (1, 1)):
         raise PluginError(f"center has the shape {center.shape}, which does not broadcast")
-    center_dims = tuple(dim if n > 1 else "one" for dim, n in zip(CELLS, center.shape, strict=True))
+    if center.shape[1] == 1:
+        # pandas can add a column to a frame, but not a single cell.
+        center = np.broadcast_to(center, (rows, 1)).copy()
+    center_dims = ("row", "one") if center.shape[1] == 1 else ("one", "column")
     arrays = {
         "u": Array(of_shape("u", returned.u, (rows, rank)), ("row", "component")),
         "d": Array(of_shape("d", returned.d, (rank,)), ("component",)),

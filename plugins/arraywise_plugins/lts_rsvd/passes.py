@@ -1,0 +1,129 @@
+"""What a block of long lines does in each pass. Its lines' weights and scales stay with it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from arraywise_core import Block, Floats
+from arraywise_plugins.lts_rsvd import kernels
+from arraywise_plugins.lts_rsvd.frame import Margin, standardised
+from arraywise_plugins.lts_rsvd.regression import (
+    Basis,
+    Scales,
+    products,
+    reweight,
+    squared_residuals,
+    trimmed_start,
+    with_level,
+)
+from arraywise_plugins.lts_rsvd.spread import Trimming
+
+# About this many long lines report their scales in each pass.
+_REPORTING_LINES = 4000
+
+
+@dataclass(frozen=True)
+class Step:
+    """All that a block needs for one pass."""
+
+    basis: Basis
+    short: Margin
+    trimming: Trimming | None = None
+    """For the long lines. None leaves their weights as they are."""
+
+    def values(self, block: Block) -> Floats:
+        return standardised(block.values, block.state["margin"], self.short, self.basis.level)
+
+
+class Sums(NamedTuple):
+    """The short side's normal equations, on the long lines' markers followed by a 1."""
+
+    grams: Floats
+    moments: Floats
+    marker_moments: Floats
+    cell_sums: Floats
+    reports: list[Floats]
+
+
+class Lines(NamedTuple):
+    """One side of a fit, in standardised units."""
+
+    markers: Floats
+    level: Floats
+    weight: Floats
+    scale: Floats
+    noise_freedom: Floats
+    distance: Floats
+    freedom: Floats
+
+    @classmethod
+    def join(cls, parts: list["Lines"]) -> "Lines":
+        return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+def place(block: Block, long: Margin) -> int:
+    margin = long.take(block.rows)
+    share = _REPORTING_LINES / np.count_nonzero(long.usable)
+    drawn = np.random.default_rng(block.start).random(len(block.values)) < share
+    block.state.update(margin=margin, reports=drawn & margin.usable, weight=margin.usable * 1.0)
+    return len(drawn)
+
+
+def restart(block: Block, step: Step, tolerated: float) -> list[Floats]:
+    """Trim each line's cells afresh."""
+    kept, scales = trimmed_start(step.values(block), step.basis, tolerated)
+    block.state.update(kept=kept, scales=scales)
+    return [np.array(scales)[:, block.state["reports"]]]
+
+
+def line_scales(block: Block, basis: Basis) -> Floats:
+    scales: Scales = block.state["scales"]
+    return basis.noise.moderate(scales.noise, scales.noise_freedom, basis.floor)
+
+
+def refit(block: Block, y: Floats, basis: Basis) -> Floats:
+    """Fit each line and weigh its cells anew. Returns the sums across the lines."""
+    state = block.state
+    votes = (state["weight"] > 0) * 1.0
+    found = reweight(y, state["kept"], line_scales(block, basis), votes, basis)
+    state.update(kept=found.kept, scales=found.scales, coefficients=found.coefficients)
+    return found.cell_sums
+
+
+def sweep(block: Block, step: Step, reweigh: bool) -> Sums:
+    state, basis = block.state, step.basis
+    y = step.values(block)
+    if reweigh:
+        cell_sums = refit(block, y, basis)
+    else:
+        cell_sums = np.zeros(0)
+        state["coefficients"] = basis.regress(y, state["kept"])[0]
+    scales = state["scales"]
+    if step.trimming is not None:
+        weight = step.trimming.weights(scales.distance, scales.freedom) * state["margin"].usable
+        # A line with no cell to spare fits any basis, so it says little of this one.
+        state["weight"] = weight * np.clip(scales.noise_freedom, 1e-3, 1)
+    if basis.lines_have_level:
+        y -= state["coefficients"][:, -1:]
+    kept, weighted = kernels.weighted(y, state["kept"])
+    design = with_level(state["coefficients"][:, : basis.rank], True)
+    scaled = design.T * state["weight"]
+    grams = (products(design).T * state["weight"]) @ kept
+    reports = np.array(scales)[:, state["reports"]]
+    return Sums(grams, scaled @ weighted, scaled @ design, cell_sums, [reports])
+
+
+def lines_of(block: Block, basis: Basis) -> Lines:
+    state = block.state
+    markers, level = np.hsplit(state["coefficients"], [basis.rank])
+    scale = line_scales(block, basis)
+    return Lines(markers, level.sum(axis=1), state["weight"], scale, *state["scales"][1:])
+
+
+def standardised_residuals(block: Block, step: Step, scale: Floats) -> Floats:
+    """Leave-one-out residuals over their standard deviation, given a `scale` for every line."""
+    y, basis = step.values(block), step.basis
+    coefficients, squares, *_ = squared_residuals(y, block.state["kept"], scale[block.rows], basis)
+    y -= coefficients @ basis.design.T
+    return np.copysign(np.sqrt(squares, out=squares), y, out=squares)

@@ -1,0 +1,145 @@
+"""Outliers among the markers: minorities with a direction of their own, and score distances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtri, ndtri
+
+from arraywise_core import Bools, Floats
+from arraywise_plugins.lts_rsvd.frame import pick
+from arraywise_plugins.lts_rsvd.spread import MAD_TO_SD
+
+# A minority is foreign if, in some direction, it multiplies the variance by this much.
+_VARIANCE_RATIO = 4.0
+_FOREIGN_RATE = 1e-4
+_POINT_STARTS = 8
+_CONCENTRATION_STEPS = 4
+_REWEIGHTING_STEPS = 8
+_SEARCHED_LINES = 1000
+_MEASURED_LINES = 20_000
+_SCATTER_RATE = 0.0025
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The Mahalanobis distance in the scatter of `count` sound lines."""
+
+    center: Floats
+    whitening: Floats
+    count: int
+
+    @classmethod
+    def of(cls, markers: Floats, floor: float) -> "Metric":
+        center = markers.mean(axis=0)
+        deviations = markers - center
+        variances, axes = np.linalg.eigh(deviations.T @ deviations / max(len(markers) - 1, 1))
+        least = max(floor**2, 1e-14 * variances.max(initial=0))
+        return cls(center, axes / np.sqrt(np.maximum(variances, least)), len(markers))
+
+    def squares(self, markers: Floats, members: Bools | None = None) -> Floats:
+        """Squared distances. Those of `members` are to the others, as if they were new."""
+        white = (markers - self.center) @ self.whitening
+        squares: Floats = np.vecdot(white, white)
+        count = self.count
+        if members is not None and self._freedom > 0:
+            leverage = np.minimum(squares[members] * count / (count - 1) ** 2, 1 - 1e-9)
+            squares[members] = count * (count - 2) / (count - 1) * leverage / (1 - leverage)
+        return squares
+
+    def cutoff(self, rate: float, squares: Floats) -> float:
+        """Hotelling's bound on a sound line's squared distance, or more if `squares` spread wider.
+
+        Real markers have heavier tails than Gaussian ones, whose cube roots are nearly Gaussian.
+        """
+        rank, freedom = len(self.center), max(self._freedom, 1)
+        gaussian = rank * (freedom + rank + 1) / freedom * fdtri(rank, freedom, 1 - rate)
+        roots = np.cbrt(squares)
+        middle = np.median(roots)
+        observed = middle - ndtri(rate) * MAD_TO_SD * np.median(np.abs(roots - middle))
+        return float(max(gaussian, observed**3))
+
+    @property
+    def _freedom(self) -> int:
+        return self.count - len(self.center) - 1
+
+
+def foreign_lines(markers: Floats, eligible: Bools, coverage: float, floor: float) -> Bools:
+    """The lines of a minority that brings a direction which the majority all but lacks.
+
+    If the rest then split in the same way, the data are several groups and no group is foreign.
+    """
+    picked = pick(eligible, _SEARCHED_LINES)
+    spare = int((1 - coverage) * len(picked) + 1e-9)
+    points = markers[picked]
+    if not (minority := _minority(points, spare, floor)).any():
+        return np.zeros(len(markers), bool)
+    second = _minority(points[~minority], spare, floor)
+    if minority.sum() + second.sum() > spare and 2 * second.sum() >= minority.sum():
+        return np.zeros(len(markers), bool)
+    metric = Metric.of(points[~minority], floor)
+    squares = metric.squares(markers)
+    foreign = squares > metric.cutoff(_FOREIGN_RATE, squares[picked[~minority]])
+    foreign[picked] = minority
+    return foreign
+
+
+def score_distances(
+    markers: Floats, eligible: Bools, coverage: float, rate: float, floor: float
+) -> tuple[Floats, float, Bools]:
+    """Distances in the reweighted scatter of the eligible lines, their cutoff, and who is in it."""
+    picked = pick(eligible & ~foreign_lines(markers, eligible, coverage, floor), _MEASURED_LINES)
+    points = markers[picked]
+    least = int(np.ceil(coverage * len(points)))
+    members = np.zeros(len(markers), bool)
+    members[picked] = _reweight(points, np.ones(len(points), bool), least, _SCATTER_RATE, floor)
+    metric = Metric.of(markers[members], floor)
+    squares = metric.squares(markers, members)
+    return np.sqrt(squares), metric.cutoff(rate, squares[picked]) ** 0.5, members
+
+
+def _reweight(points: Floats, members: Bools, least: int, rate: float, floor: float) -> Bools:
+    for _ in range(_REWEIGHTING_STEPS):
+        metric = Metric.of(points[members], floor)
+        squares = metric.squares(points, members)
+        before = members
+        edge = np.partition(squares, least - 1)[least - 1]
+        members = squares <= max(metric.cutoff(rate, squares[members]), edge)
+        if np.array_equal(members, before):
+            break
+    return members
+
+
+def _minority(points: Floats, spare: int, floor: float) -> Bools:
+    count, rank = points.shape
+    nobody = np.zeros(count, bool)
+    if not spare or not rank or count - spare < rank + 3:
+        return nobody
+    core = _least_determinant(points, count - spare, floor)
+    members = _reweight(points, core, count - spare, _FOREIGN_RATE, floor)
+    white = (points - points.mean(axis=0)) @ Metric.of(points[members], floor).whitening
+    ratio = np.linalg.eigvalsh(white.T @ white / count)[-1]
+    return ~members if ratio > _VARIANCE_RATIO else nobody
+
+
+def _least_determinant(points: Floats, covered: int, floor: float) -> Bools:
+    """The subset of minimum covariance determinant, by concentration steps from fixed starts."""
+    centred = points - np.median(points, axis=0)
+    centred /= np.maximum(np.median(np.abs(centred), axis=0), floor)
+    whole = Metric.of(points, floor)
+    white = (points - whole.center) @ whole.whitening
+    norms = np.vecdot(white, white)
+    farthest = white[np.argsort(-norms, kind="stable")[:_POINT_STARTS]]
+    along = np.vstack([centred.T[:_POINT_STARTS], farthest @ white.T, white @ (norms @ white)])
+    along = np.abs(along - np.median(along, axis=1, keepdims=True))
+    distances = np.vstack([along, norms, np.vecdot(centred, centred)])
+    ridge = np.diag((floor * np.linalg.norm(whole.whitening, axis=0)) ** 2 + 1e-12)
+    for _ in range(_CONCENTRATION_STEPS):
+        subsets = white[np.argpartition(distances, covered - 1, axis=1)[:, :covered]]
+        centers = subsets.mean(axis=1, keepdims=True)
+        subsets -= centers
+        scatters = subsets.mT @ subsets / covered + ridge
+        deviations = white - centers
+        distances = np.vecdot(deviations @ np.linalg.inv(scatters), deviations)
+    best = distances[np.argmin(np.linalg.slogdet(scatters)[1])]
+    core: Bools = best <= np.partition(best, covered - 1)[covered - 1]
+    return core
