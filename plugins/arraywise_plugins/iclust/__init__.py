@@ -4,16 +4,22 @@ from typing import Literal
 
 from pydantic import Field
 
-from arraywise_core import Clusterer, Clustering, ClusterOptions, Context, Matrix, Plugin, hookimpl
+from arraywise_core import Clusterer, Clustering, Context, Matrix, Plugin, hookimpl
+from arraywise_core.options import ClusterOptions, InputOptions
 
 
-class IclustOptions(ClusterOptions):
-    """What both plugins take."""
+class SimilarityOptions(InputOptions):
+    """What decides the similarity, and how long it is searched."""
 
-    temperature: float | None = Field(
-        default=None,
-        gt=0,
-        description="T in F = <s> - T I(C;i); higher is softer. Set from the data if not given.",
+    normalize: bool = Field(
+        default=True,
+        description="Weigh each relation by its rank among the item's own, so that weak items and "
+        "small clusters count as much as strong ones. If false, the plain values are clustered.",
+    )
+    opposite: Literal["auto", "together", "apart"] = Field(
+        default="auto",
+        description="Whether items that move in opposite directions are similar. auto joins them "
+        "where that gives clearer clusters.",
     )
     restarts: int = Field(
         default=10, ge=1, le=1000, description="Independent starts; the best F is kept."
@@ -21,9 +27,14 @@ class IclustOptions(ClusterOptions):
     max_sweeps: int = Field(
         default=500, ge=1, description="The most passes over the items in one fit."
     )
+    max_items: int = Field(
+        default=65_536,
+        ge=1,
+        description="More items than this are refused, because time grows with their square.",
+    )
 
 
-class PairwiseOptions(IclustOptions):
+class PairSimilarityOptions(SimilarityOptions):
     similarity: Literal["information", "correlation", "precomputed", "distance"] = Field(
         default="information",
         description="What relates two items. precomputed and distance take a square matrix.",
@@ -36,8 +47,31 @@ class PairwiseOptions(IclustOptions):
         return "distance" if self.similarity == "distance" else "profiles"
 
 
+class IclustOptions(SimilarityOptions, ClusterOptions):
+    temperature: float | None = Field(
+        default=None,
+        ge=1e-100,
+        description="T in F = <s> - T I(C;i); higher is softer. Set from the data if not given.",
+    )
+
+
+class PairwiseOptions(PairSimilarityOptions, IclustOptions):
+    """The options of iclust-pairwise."""
+
+
 class TripletOptions(IclustOptions):
-    pass
+    """The options of iclust-triplet."""
+
+    examined_triplets: int = Field(
+        default=300_000_000,
+        ge=1,
+        description="If there are more triplets than this, about this many are sampled.",
+    )
+    kept_triplets: int = Field(
+        default=4_000_000,
+        ge=1,
+        description="About the most triplets to hold in memory; more are thinned at random.",
+    )
 
 
 class IclustPairwise(Clusterer[PairwiseOptions]):
@@ -47,11 +81,23 @@ class IclustPairwise(Clusterer[PairwiseOptions]):
     options = PairwiseOptions
 
     def cluster(self, matrix: Matrix, options: PairwiseOptions, context: Context) -> Clustering:
-        from arraywise_plugins.iclust.pairwise import cluster_by_pairs
+        from arraywise_plugins.iclust.clustering import cluster_by_pairs
 
-        return cluster_by_pairs(matrix, options, context)
+        return cluster_by_pairs(matrix.values, options, context)
+
+
+class IclustTriplet(Clusterer[TripletOptions]):
+    """Soft clusters by three-way multi-information, which finds groups that no pair reveals."""
+
+    name = "iclust-triplet"
+    options = TripletOptions
+
+    def cluster(self, matrix: Matrix, options: TripletOptions, context: Context) -> Clustering:
+        from arraywise_plugins.iclust.clustering import cluster_by_triplets
+
+        return cluster_by_triplets(matrix.values, options, context)
 
 
 @hookimpl
 def arraywise_plugins() -> list[Plugin]:
-    return [IclustPairwise()]
+    return [IclustPairwise(), IclustTriplet()]

@@ -1,41 +1,56 @@
-"""The direct estimate of the mutual information between all rows."""
+"""The direct estimate of the mutual information between all rows, and its shuffle check."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from arraywise_core import Context
-from arraywise_plugins.iclust.binning import Ranks
-from arraywise_plugins.iclust.counting import TILE, Binned, Singles
+from arraywise_plugins.iclust.arrays import Codes, Singles
+from arraywise_plugins.iclust.counting import Binned
+from arraywise_plugins.iclust.lanes import TILE
 
-# With this many samples to a cell, shuffled rows average within 0.01 bits of zero.
-_SAMPLES_IN_CELL = 5.5
-_MOST_BINS = 8
-
-
-def automatic_bins(ranks: Ranks, variables: int = 2) -> int:
-    share = np.median(ranks.counts) / ranks.level.shape[1]
-    shared = ranks.level.shape[1] * share**variables
-    return int(np.clip((shared / _SAMPLES_IN_CELL) ** (1 / variables), 2, _MOST_BINS))
+_SHUFFLED_ROWS = 2 * TILE
 
 
-def information_strip(tile: int, binned: Binned) -> Singles:
-    rows = np.arange(tile * TILE, min((tile + 1) * TILE, len(binned.codes)))
-    return binned.with_rows(rows, tile)
+class ShuffleCheck(NamedTuple):
+    """The estimate between rows whose values were shuffled; NaN if no pair has enough samples."""
+
+    mean: float
+    sd: float
+
+    @classmethod
+    def of(cls, codes: Codes, rng: np.random.Generator) -> "ShuffleCheck":
+        """Gaps stay where they are, so that pairs share as many samples as the real ones."""
+        shuffled = codes[np.resize(rng.permutation(len(codes)), _SHUFFLED_ROWS)]
+        for row in shuffled:
+            row[row >= 0] = rng.permutation(row[row >= 0])
+        found = Binned.of(shuffled).information(np.arange(TILE), first_tile=1)
+        found = found[~np.isnan(found)].astype(float)
+        return cls(found.mean(), found.std()) if len(found) else cls(np.nan, np.nan)
 
 
-def symmetric_matrix(
-    strip_of: Callable[..., Singles], size: int, dtype: DTypeLike, context: Context, *shared: Any
+def information_matrix(
+    binned: Binned, dtype: DTypeLike, context: Context, offset: float = 0
 ) -> NDArray[Any]:
-    """Assemble `strip_of(tile, *shared)`: a tile's rows, from the diagonal to the right edge."""
+    size = len(binned.codes)
     matrix = np.empty((size, size), dtype)
-    for tile, strip in enumerate(context.stream(strip_of, range(-(-size // TILE)), *shared)):
-        start, height = tile * TILE, len(strip)
-        corner = strip[:, :height]
-        strip[:, :height] = np.where(np.tri(height, dtype=bool), corner.T, corner)
-        matrix[start : start + height, start:] = strip
-        matrix[start:, start : start + height] = strip.T
-        context.progress("information", 1 - (1 - (start + height) / size) ** 2)
+    for tile, strip in enumerate(context.stream(_strip, range(len(binned.tiles)), binned, offset)):
+        start, stop = tile * TILE, tile * TILE + len(strip)
+        matrix[start:stop, start:] = strip
+        for left in range(0, size - start, TILE):
+            matrix[start + left : start + left + TILE, start:stop] = strip[:, left : left + TILE].T
+        context.progress("information", 1 - (1 - stop / size) ** 2)
     return matrix
+
+
+def _strip(tile: int, binned: Binned, offset: float) -> Singles:
+    """A tile's rows, from the diagonal to the right edge."""
+    rows = np.arange(tile * TILE, min((tile + 1) * TILE, len(binned.codes)))
+    strip = binned.information(rows, tile)
+    # The two orders of a pair are summed differently, and must not differ in the last digit.
+    corner = strip[:, : len(rows)]
+    corner[:] = np.where(np.tri(len(rows), dtype=bool), corner.T, corner)
+    if offset:
+        strip -= np.float32(offset)
+    return strip

@@ -1,11 +1,11 @@
 """Clustering of rows, of columns, or of the items of a precomputed similarity."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from arraywise_core import Array, Clustering, Context, Findings, Floats
+from arraywise_core import Array, Clustering, Context, Findings, Floats, Matrix
 from arraywise_core.calls import Request
 from arraywise_core.errors import InputError, PluginError
 from arraywise_core.options import ClusterOptions
@@ -20,10 +20,16 @@ from arraywise_server.transform import choose_transform
 _SWAPPED = {"row": "column", "column": "row"}
 
 
-def fit(
-    plugin: Clusterer[Any], request: Request, options: ClusterOptions, context: Context
-) -> Outcome:
-    matrix = request.matrix
+class Items(NamedTuple):
+    """What is clustered: one usable item in each row of `matrix`."""
+
+    matrix: Matrix
+    window: Window
+    transform: str
+    notes: list[str]
+
+
+def usable_items(matrix: Matrix, options: ClusterOptions) -> Items:
     found = survey(matrix, options.missing_values)
     notes, transform_name = list(found.notes), "none"
     if options.input_kind == "profiles":
@@ -45,11 +51,19 @@ def fit(
         if unusable.any():
             listed = matrix.describe(options.axis, np.flatnonzero(unusable))
             notes.append(f"{reason} {listed}: left unlabelled.")
+    return Items(window.cut(found.matrix), window, transform_name, notes)
+
+
+def fit(
+    plugin: Clusterer[Any], request: Request, options: ClusterOptions, context: Context
+) -> Outcome:
+    matrix = request.matrix
+    items, window, transform_name, notes = usable_items(matrix, options)
     # Matched first, so that a table of the wrong items fails before the long work.
     pairs = request.annotations
     annotations = Annotations.match(pairs, matrix, options.axis) if pairs else None
 
-    returned = of_type(plugin.cluster(window.cut(found.matrix), options, context), Clustering)
+    returned = of_type(plugin.cluster(items, options, context), Clustering)
     membership = _checked_membership(returned, window.shape[0], options.k)
     labels = np.where(np.isnan(membership[:, 0]), -1, np.argmax(membership, axis=1))
     k = membership.shape[1]

@@ -1,22 +1,68 @@
-"""The mutual information between each pair of rows, in bits."""
+"""The mutual information between each pair of rows, in bits.
+
+This is the direct estimator: bins of equal population, the samples that both rows have, and
+extrapolation to infinite sample size. A pair with too few shared samples is NaN.
+"""
 
 import numpy as np
+from pydantic import Field
 
 from arraywise_core import Array, Findings, Options
 from arraywise_server.survey import survey
 from arraywise_server.tools import ToolCall
 
+# Shuffled rows should average within 0.01 bits of zero; this leaves room for the check's own error.
+_SHUFFLE_TOLERANCE = 0.008
+
 
 class ToolOptions(Options):
-    pass
+    bins: int | None = Field(
+        default=None,
+        ge=2,
+        le=32,
+        description="Bins for each row. Chosen from the number of shared samples if not given.",
+    )
+    missing_values: float | list[float] | None = Field(
+        default=None, description="A value that means missing, such as 0, or a list of them."
+    )
 
 
 def run(call: ToolCall, options: ToolOptions) -> Findings:
-    from arraywise_plugins.iclust import information as info
+    from arraywise_plugins.iclust.counting import Binned
+    from arraywise_plugins.iclust.information import ShuffleCheck, information_matrix
+    from arraywise_plugins.iclust.limits import check_memory
+    from arraywise_plugins.iclust.ranks import Ranks
 
-    found = survey(call.request.matrix)
-    ranks = info.Ranks.of(found.matrix.values)
-    binned = info.Binned.of(ranks.codes(info.automatic_bins(ranks)), 5)
-    size = len(ranks.counts)
-    matrix = info.symmetric_matrix(info.information_strip, size, np.float64, call.context, binned)
-    return Findings(arrays={"information": Array(matrix, ("row", "row"))}, notes=found.notes)
+    (rows, columns), context = call.request.matrix.shape, call.context
+    check_memory(rows, lambda n: n * (8 * n + 40 * columns + 2500 * context.threads), context)
+    found = survey(call.request.matrix, options.missing_values)
+    ranks = Ranks.of(np.asarray(found.matrix.values))
+    bins = np.full(rows, options.bins) if options.bins else ranks.automatic_bins()
+    codes, varies = ranks.codes(bins), found.row_minima < found.row_maxima
+    shuffled = ShuffleCheck.of(codes[varies] if varies.any() else codes, context.rng())
+
+    notes, offset = [*found.notes, *found.notes_on_empty("it has no part in any estimate")], 0.0
+    if abs(shuffled.mean) > _SHUFFLE_TOLERANCE:
+        if options.bins:
+            outcome = "fewer bins would have less bias"
+        else:
+            offset, outcome = shuffled.mean, "that much was subtracted from every estimate"
+        notes.append(f"Shuffled rows average {shuffled.mean:.3f} bits: {outcome}.")
+    information = information_matrix(Binned.of(codes), np.float64, context, offset)
+    if offset:
+        # A constant row carries exactly no information, and has no bias to take off.
+        information[~varies] *= 0
+        information[:, ~varies] *= 0
+    if np.isnan(shuffled.mean) or (found.row_counts < columns).any():
+        unknown = sum(int(np.isnan(row[:i]).sum()) for i, row in enumerate(information))
+        if unknown:
+            notes.append(f"{unknown} pairs share too few samples for an estimate, and are NaN.")
+    return Findings(
+        values={
+            "bins": int(np.median(bins[varies])) if varies.any() else 1,
+            "shuffled_mean": None if np.isnan(shuffled.mean) else shuffled.mean - offset,
+            "shuffled_sd": None if np.isnan(shuffled.sd) else shuffled.sd,
+        },
+        arrays={"information": Array(information, ("row", "row"))},
+        notes=notes,
+    )

@@ -1,0 +1,117 @@
+"""The two plugins, from a checked matrix to a result."""
+
+from math import comb
+
+import numpy as np
+
+from arraywise_core import Array, Bools, Clustering, Context, Floats, Ints
+from arraywise_core.options import Value
+from arraywise_plugins.iclust import (
+    IclustOptions,
+    PairwiseOptions,
+    TripletOptions,
+)
+from arraywise_plugins.iclust.arrays import Singles
+from arraywise_plugins.iclust.limits import FEWEST_VALUES, check_size, usable_rows
+from arraywise_plugins.iclust.problem import Problem, pair_problem, triplet_problem
+from arraywise_plugins.iclust.search import (
+    best_fit,
+    partitions,
+)
+
+_SAME_CLUSTER_COSINE = 0.99
+
+
+def cluster_by_pairs(values: Floats, options: PairwiseOptions, context: Context) -> Clustering:
+    check_size(values.shape, options.k, options, context)
+    usable = usable_rows(values, options.k, options.input_kind == "profiles")
+    problem = pair_problem(_only(values, usable), options.k, options, context)
+    return _solve(problem, usable, options, context)
+
+
+def cluster_by_triplets(values: Floats, options: TripletOptions, context: Context) -> Clustering:
+    check_size(values.shape, options.k, options, context, options.kept_triplets)
+    usable = usable_rows(values, options.k)
+    return _solve(
+        triplet_problem(_only(values, usable), options, context), usable, options, context
+    )
+
+
+def _only(values: Floats, usable: Bools) -> Floats:
+    return values if usable.all() else values[usable]
+
+
+def _solve(problem: Problem, usable: Bools, options: IclustOptions, context: Context) -> Clustering:
+    found = partitions(problem.similarity, problem.spectrum, problem.k, options, context)
+    state, temperature, converged = best_fit(
+        problem.similarity, found, options.temperature, options.max_sweeps, context
+    )
+    labels = state.q.argmax(axis=1)
+    largest_first = np.argsort(-np.bincount(labels, minlength=problem.k), kind="stable")
+    membership, sign = np.full((len(usable), problem.k), np.nan), np.full(len(usable), np.nan)
+    membership[usable] = state.q[:, largest_first]
+    sign[usable] = 1 if problem.scores is None else _signs(problem.scores, labels)
+
+    values: dict[str, Value] = {
+        "temperature": temperature,
+        "mean_similarity": state.mean_similarity,
+        "information": state.information / np.log(2),
+        "objective": state.objective(temperature),
+    }
+    notes = [*problem.notes, *_notes_on_collapse(state.q, labels, problem.scores)]
+    if problem.opposite is not None:
+        values["opposite"] = problem.opposite
+    if problem.opposite == "together" and (against := int((sign < 0).sum())):
+        notes.append(
+            f"Items that move in opposite directions share clusters: {against} run against the "
+            "rest of theirs, and have a sign of -1. opposite='apart' separates them."
+        )
+    if (interactions := problem.interactions) is not None:
+        error = interactions.sampling_error(state)
+        values |= {"exact": interactions.exact, "sampling_error": error}
+        values["triplets"] = float(interactions.examined)
+        if not interactions.exact:
+            notes.append(
+                f"Three-way interactions were sampled: {interactions.examined:,} of "
+                f"{comb(len(labels), 3):,} triplets were examined and "
+                f"{len(interactions.triplets.weights):,} kept. "
+                f"mean_similarity has a standard error of {error:.2g}."
+            )
+    if few := int((~usable).sum()):
+        notes.append(f"{few} items have fewer than {FEWEST_VALUES} values: left unlabelled.")
+    if not converged:
+        notes.append(f"Memberships still moved after max_sweeps = {options.max_sweeps} sweeps.")
+    arrays = {"sign": Array(sign, ("row",))}
+    return Clustering(membership, values=values, arrays=arrays, notes=notes, converged=converged)
+
+
+def _signs(scores: Singles, labels: Ints) -> Floats:
+    """Each item's direction along its cluster's main trend; most members have +1."""
+    signs = np.ones(len(labels))
+    for cluster in np.unique(labels):
+        members = scores[labels == cluster]
+        loadings = np.zeros(len(members), np.float32)
+        loadings[np.linalg.norm(members @ members[:50].T, axis=1).argmax()] = 1
+        for _ in range(10):
+            loadings = members @ (loadings @ members)
+            loadings /= max(np.abs(loadings).max(), 1e-20)
+        own = np.where(loadings < 0, -1, 1)
+        signs[labels == cluster] = own * (np.sign(own.sum()) or own[0])
+    return signs
+
+
+def _notes_on_collapse(q: Floats, labels: Ints, scores: Singles | None) -> list[str]:
+    k, notes = q.shape[1], []
+    unit = q / np.maximum(np.linalg.norm(q, axis=0), 1e-300)
+    is_copy = np.tril(unit.T @ unit > _SAME_CLUSTER_COSINE, -1).any(axis=1)
+    if (distinct := int((~is_copy & (np.bincount(labels, minlength=k) > 0)).sum())) < k:
+        notes.append(
+            f"Clusters collapsed at this temperature: only {max(distinct, 1)} of the {k} are "
+            "distinct. Lower the temperature, or leave it to be set from the data."
+        )
+    if scores is not None and (patterns := len({row.tobytes() for row in scores})) < k:
+        notes.append(
+            f"The items show only {patterns} distinct patterns, so some of the {k} clusters are "
+            "copies of each other."
+        )
+    return notes

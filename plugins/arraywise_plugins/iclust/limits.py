@@ -1,0 +1,70 @@
+"""Refuses a job that is too large or too small, before any of it is done."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from math import comb
+
+import numpy as np
+
+from arraywise_core import Bools, Context, Floats, InputError, LimitError
+from arraywise_plugins.iclust import SimilarityOptions
+from arraywise_plugins.iclust.neighbours import links_of_item
+from arraywise_plugins.iclust.spectrum import MOST_VECTORS
+
+FEWEST_VALUES = 3
+"""Two values of a row are in order or reversed with any other row's, which says nothing."""
+
+
+def check_memory(
+    items: int, bytes_for: Callable[[int], float], context: Context, advice: str = ""
+) -> None:
+    """`bytes_for(n)` is what n items need, and grows with n."""
+    if (needed := bytes_for(items)) > context.memory_limit:
+        largest = bisect_right(range(1, items), context.memory_limit, key=bytes_for)
+        raise LimitError(
+            f"{items} items need about {needed / 1e9:.3g} GB of memory and the limit is "
+            f"{context.memory_limit / 1e9:.3g} GB; at most {largest} items would fit{advice}",
+            "matrix",
+        )
+
+
+def check_size(
+    shape: tuple[int, ...],
+    k: int | None,
+    options: SimilarityOptions,
+    context: Context,
+    triplets: int = 0,
+) -> None:
+    def bytes_for(items: int) -> float:
+        graphs = 110 * links_of_item(items) + (0 if options.normalize else 20 * items)
+        # The Krylov basis, strips in flight, and each running restart's memberships and sums.
+        working = 80 * MOST_VECTORS + 3000 + 32 * (k or MOST_VECTORS)
+        own = 60 * shape[1] + graphs + working * min(context.threads, options.restarts)
+        return items * own + 150 * min(triplets, comb(items, 3))
+
+    check_memory(shape[0], bytes_for, context)
+    if shape[0] > options.max_items:
+        raise LimitError(
+            f"{shape[0]} items are too many to compare in pairs: at most {options.max_items} would "
+            "fit the limit. Keep the most variable ones, or raise max_items if time allows",
+            "max_items",
+        )
+
+
+def usable_rows(values: Floats, k: int | None, is_profiles: bool = True) -> Bools:
+    if not is_profiles:
+        return np.ones(len(values), bool)
+    usable: Bools = (~np.isnan(values)).sum(axis=1) >= FEWEST_VALUES
+    if not usable.any():
+        raise InputError(
+            f"an item needs {FEWEST_VALUES} or more values to be related to others, and none has "
+            "that many; to cluster points in space, give distances with similarity='distance'",
+            "matrix",
+        )
+    if k is not None and k > usable.sum():
+        raise InputError(
+            f"k = {k} is too large: only {usable.sum()} items have {FEWEST_VALUES} or more values, "
+            f"so the largest possible k is {usable.sum()}",
+            "k",
+        )
+    return usable
