@@ -152,13 +152,20 @@ def _from_objects(cells: Any, named: Matrix) -> Floats:
     if not len(wrong):
         return np.asarray(cells, dtype=np.float64)
     # One word turns a whole column into text, so point at the word rather than at a numeral.
-    as_numbers = pd.to_numeric(pd.Series(cells[tuple(wrong.T)]).astype(str), errors="coerce")
-    row, column = wrong[np.argmax(as_numbers.isna().to_numpy())]
+    row, column = next((at for at in wrong if not _is_numeral(cells[tuple(at)])), wrong[0])
     cell = cells[row, column]
     kind = "text" if isinstance(cell, str) else type(cell).__name__
     raise InputError(
         f"{named.describe_cell(row, column)} holds the {kind} {cell!r}, not a number", "matrix"
     )
+
+
+def _is_numeral(cell: object) -> bool:
+    try:
+        float(str(cell))
+    except ValueError:
+        return False
+    return True
 
 
 def _as_mask(mask: Any, given: Input) -> Bools:
