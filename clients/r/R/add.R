@@ -31,12 +31,7 @@ aw_add <- function(x, result, name) {
   }
   check_result(result)
   check_string(name, "name")
-  input <- attr(result, "input")
-  is_same <- all(input$dim == dim(x)) &&
-    names_agree(input$row, rownames(x)) && names_agree(input$column, colnames(x))
-  if (!is_same) {
-    refuse("x", "x does not have the rows and columns that were analysed")
-  }
+  check_same_items(x, result)
   records <- get_records(x)
   for (place in attr(records[[name]], "places")) {
     x <- set_part(x, place, NULL)
@@ -52,6 +47,17 @@ aw_add <- function(x, result, name) {
   }
   records[[name]] <- structure(result[!names(result) %in% names(places)], places = places)
   set_records(x, records)
+}
+
+# Only along the dimensions that the result has: clusters of samples fit any choice of features.
+check_same_items <- function(x, result) {
+  input <- attr(result, "input")
+  for (axis in which(c("row", "column") %in% unlist(attr(result, "dims")))) {
+    dim <- c("row", "column")[axis]
+    if (input$dim[axis] != dim(x)[axis] || !names_agree(input[[dim]], dimnames(x)[[axis]])) {
+      refuse("x", "x does not have the ", dim, "s that were analysed, in the same order")
+    }
+  }
 }
 
 places_in <- function(x, result, name) {

@@ -111,3 +111,41 @@ aw_screen <- function(x, groups, ...) {
 aw_tradeoff <- function(x, ...) {
   aw_tool(x, "tradeoff", ...)
 }
+
+#' Classify or cluster samples by their place in a robust SVD
+#'
+#' `aw_discriminate()` finds what separates known groups of samples, with a
+#' cross-validated accuracy, and predicts the group of samples whose label is
+#' `NA`. `aw_cluster_markers()` looks for groups.
+#'
+#' @param fit The result of [aw_robust_svd()], or of
+#'   `predict(fit, newdata, full = TRUE)`.
+#' @param groups A label for each sample, in order or named by sample.
+#' @inheritParams aw_cluster
+#' @inheritSection arraywise-settings Settings
+#' @return An [aw_result]: from `aw_discriminate()` with `accuracy`,
+#'   `predicted`, `probability`, `confusion` and `canonical_variates`; from
+#'   `aw_cluster_markers()` with the factor `labels`, `centers` and `silhouette`.
+#' @examplesIf aw_available()
+#' fit <- aw_robust_svd(t(as.matrix(iris[1:4])), rank = 2)
+#' aw_discriminate(fit, iris$Species)$confusion
+#' table(aw_cluster_markers(fit, k = 3)$labels, iris$Species)
+#' @export
+aw_discriminate <- function(fit, groups, ...) {
+  aw_tool(markers_of(fit), "discriminate", groups = groups, ...)
+}
+
+#' @rdname aw_discriminate
+#' @export
+aw_cluster_markers <- function(fit, k = NULL, ...) {
+  result <- aw_tool(markers_of(fit), "cluster_markers", k = k, ...)
+  result$labels <- factor(result$labels, levels = seq_len(result$k))
+  result
+}
+
+markers_of <- function(fit) {
+  if (!inherits(fit, "aw_result") || is.null(fit[["column_markers"]])) {
+    refuse("fit", "fit must come from aw_robust_svd(), or from predict() with full = TRUE")
+  }
+  t(fit[["column_markers"]])
+}

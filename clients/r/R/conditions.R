@@ -77,6 +77,12 @@ check_string <- function(x, field) {
   }
 }
 
+check_flag <- function(x, field) {
+  if (!isTRUE(x) && !isFALSE(x)) {
+    refuse(field, field, " must be TRUE or FALSE")
+  }
+}
+
 quoted <- function(x) {
   toString(sQuote(x, FALSE))
 }

@@ -61,9 +61,7 @@ new_endpoint <- function(address, token, tls = NULL, ca = "") {
   }
   is_local <- grepl("^(localhost|127(\\.[0-9]+){3}|\\[::1\\]):", address)
   tls <- tls %||% (nzchar(ca) || !is_local)
-  if (!isTRUE(tls) && !isFALSE(tls)) {
-    refuse("tls", "tls must be TRUE or FALSE")
-  }
+  check_flag(tls, "tls")
   curl_options <- c(
     list(), if (nzchar(ca)) list(cainfo = normalizePath(ca)), if (is_local) list(noproxy = "*")
   )

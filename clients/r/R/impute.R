@@ -35,6 +35,8 @@
 #' @export
 aw_impute <- function(x, method = "bayes-spectral", ..., at_random = NULL, groups = NULL,
                       name = "imputed", full = FALSE) {
+  check_flag(full, "full")
+  check_string(name, "name")
   result <- analyse("impute", method, x, ..., at_random = at_random, groups = groups)
   imputation_for(x, result, at_random, name, full, list(...)[["assay"]])
 }

@@ -21,7 +21,7 @@
 #' bluster::clusterRows(t(as.matrix(mtcars)), IclustParam(k = 3))
 #' @export
 RobustSvdParam <- function(...) {
-  arguments <- param_arguments(list(...), c("rank", "center"), "runSVD() or runPCA()")
+  arguments <- param_arguments(list(...), c("rank", "center", "scale"), "runSVD() or runPCA()")
   need_package("BiocSingular")
   methods::new(s4$RobustSvdParam, arguments = arguments, deferred = FALSE, fold = Inf)
 }

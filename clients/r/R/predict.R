@@ -31,6 +31,7 @@ predict.aw_result <- function(object, newdata, ...) {
 #' @export
 predict.aw_model <- function(object, newdata, ..., at_random = NULL, name = "imputed",
                              full = FALSE) {
+  check_flag(full, "full")
   is_imputer <- identical(object$arrays[["input/task"]], "impute")
   operation <- if (is_imputer) "impute" else "project"
   result <- analyse("apply", operation, newdata, ..., .model = object, at_random = at_random)

@@ -102,5 +102,6 @@ with_class <- function(result, class) {
 
 # The standard deviation of the samples along each component, as prcomp() has it.
 component_sd <- function(result) {
-  if (!is.null(result[["d"]])) result[["d"]] / sqrt(max(1, sum(!is.na(result[["v"]][, 1])) - 1))
+  d <- result[["robust_d"]] %||% result[["d"]]
+  if (!is.null(d)) d / sqrt(max(1, sum(!is.na(result[["v"]][, 1])) - 1))
 }

@@ -18,16 +18,37 @@ grpc_describe <- function(endpoint, timeout) {
 grpc_run <- function(endpoint, request, timeout, progress) {
   arrays <- c(list(request$matrix, request$at_random), request$model$arrays)
   types <- c("double", vapply(arrays[-1], typeof, ""))
-  body <- request_body(encode_header(request), arrays, types)
-  grpc_call(endpoint, "Run", body, timeout = timeout, function(stream) {
+  header <- encode_header(request)
+  body <- request_body(header, arrays, types)
+  is_accepted <- FALSE
+  receive <- function(stream) {
     repeat {
       answer <- read_message("RunResponse", stream$read("raw", stream$message_size()))
+      is_accepted <<- TRUE
       if (answer$has("result")) {
         return(decode_result(answer$result, function(type, count) read_cells(stream, type, count)))
       }
       progress(utf8(answer$progress$stage), answer$progress$share)
     }
-  })
+  }
+  tryCatch(
+    grpc_call(endpoint, "Run", body, receive, timeout),
+    arraywise_unavailable_error = function(error) {
+      refusal <- if (body$is_begun() && !is_accepted) refusal_of(endpoint, header, timeout)
+      stop(refusal %||% error)
+    }
+  )
+}
+
+# libcurl 7 loses a refusal that arrives while it is still sending. The header alone gets the same
+# refusal; if there is none, the server only misses the chunks.
+refusal_of <- function(endpoint, header, timeout) {
+  receive <- function(stream) NULL
+  tryCatch(
+    grpc_call(endpoint, "Run", request_body(header), receive, min(timeout, CONNECT_SECONDS)),
+    arraywise_deadline_error = function(error) NULL,
+    arraywise_error = function(error) if (error$field != "chunk") error
+  )
 }
 
 # The first message, and then a prefix and the bytes of each chunk, made only when asked for.
@@ -56,7 +77,11 @@ request_body <- function(first_message, arrays = list(), types = character()) {
       cell_bytes(arrays[[owner[chunk]]][first[chunk]:last[chunk]], types[owner[chunk]])
     }
   }
-  list(size = length(opening) + sum(lengths(prefixes), sizes), next_piece = next_piece)
+  list(
+    size = length(opening) + sum(lengths(prefixes), sizes),
+    next_piece = next_piece,
+    is_begun = function() asked > 0
+  )
 }
 
 cell_bytes <- function(cells, type) {

@@ -1,6 +1,7 @@
 """Calls from Python with R objects, and calls from R code that runs under rpy2."""
 
 import inspect
+import logging
 import os
 import warnings
 from functools import cache
@@ -69,10 +70,13 @@ def _call_r(function: Any, arguments: Any, connection: Connection) -> Any:
     reply = fields_of(glue()["guarded"](function, to_r(arguments)))
     if connection.failure is not None:
         raise connection.failure
-    for warning in map(fields_of, reply["warnings"]):
-        is_ours = warning["class"][0] == "arraywise_convergence_warning"
-        category = errors.ConvergenceWarning if is_ours else UserWarning
-        warnings.warn(warning["message"][0], category, stacklevel=4)
+    for (r_class,), (message,) in reply["remarks"]:
+        if r_class == "arraywise_note":
+            logging.getLogger("arraywise").warning(message)
+        else:
+            is_ours = r_class == "arraywise_convergence_warning"
+            category = errors.ConvergenceWarning if is_ours else UserWarning
+            warnings.warn(message, category, stacklevel=5)
     if "error" in reply:
         error = {name: text[0] for name, text in fields_of(reply["error"]).items()}
         kind = getattr(errors, error.get("kind", ""), errors.ArraywiseError)

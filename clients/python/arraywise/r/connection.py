@@ -36,10 +36,9 @@ class Connection:
         self.failure: BaseException | None = None
         """What the latest callback raised."""
         self._callbacks = [self._for_r(self._run), self._for_r(self._describe)]
-        closures = map(rinterface().rternalize, self._callbacks)
-        self.in_r = glue()["connection"]("Python, through rpy2", *closures)
+        self.in_r = glue()["connection"]("Python, through rpy2", *self._callbacks)
 
-    def _for_r(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _for_r(self, function: Callable[..., Any]) -> Any:
         def callback(*arguments: Any) -> Any:
             try:
                 return to_r({"answer": function(*arguments)})
@@ -51,7 +50,7 @@ class Connection:
                 message, field = str(error) or repr(error), getattr(error, "field", "")
                 return to_r({"error": {"kind": kind, "message": message, "field": field}})
 
-        return callback
+        return rinterface().rternalize(callback)
 
     def _run(self, request: Any, timeout: Any, progress: Any) -> dict[str, Any]:
         report = self._progress or _on_this_thread(progress)

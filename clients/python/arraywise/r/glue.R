@@ -2,6 +2,8 @@
 # transport, so that containers and results are handled by the same code on both routes.
 
 client <- new.env(parent = baseenv())
+# rpy2 runs R as if interactive, but would log each redrawing of a progress bar.
+client$interactive <- function() FALSE
 exported <- new.env()
 
 load_client <- function(folder) {
@@ -46,22 +48,22 @@ attach_client <- function(con) {
 
 # And likewise in the other direction: R's conditions go back to Python as values.
 guarded <- function(fun, arguments) {
-  warnings <- list()
+  remarks <- list()
   failure <- function(error) {
     list(error = list(
       kind = error[["kind"]], message = conditionMessage(error), field = error[["field"]]
     ))
   }
-  keep <- function(warning) {
-    kept <- list(class = class(warning)[1], message = conditionMessage(warning))
-    warnings[[length(warnings) + 1]] <<- kept
-    invokeRestart("muffleWarning")
+  keep <- function(remark) {
+    kept <- list(class = class(remark)[1], message = trimws(conditionMessage(remark)))
+    remarks[[length(remarks) + 1]] <<- kept
+    invokeRestart(if (inherits(remark, "warning")) "muffleWarning" else "muffleMessage")
   }
-  reply <- tryCatch(
-    list(answer = withCallingHandlers(do.call(fun, arguments, quote = TRUE), warning = keep)),
-    error = failure
-  )
-  c(reply, list(warnings = warnings))
+  reply <- tryCatch(error = failure, withCallingHandlers(
+    list(answer = do.call(fun, arguments, quote = TRUE)),
+    warning = keep, arraywise_note = keep
+  ))
+  c(reply, list(remarks = remarks))
 }
 
 read_rds <- function(path) {

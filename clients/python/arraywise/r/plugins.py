@@ -50,7 +50,7 @@ class _RPlugin:
             raise PluginError(f"R stopped: {fields_of(reply['error'])['message'][0]}")
         answer = reply.get("answer", rinterface().NULL)
         found = fields_of(answer) if is_list(answer) else {parts[0]: answer}
-        warned = dict.fromkeys(fields_of(w)["message"][0] for w in reply["warnings"])
+        warned = dict.fromkeys(fields_of(w)["message"][0] for w in reply["remarks"])
         arrays = {part: doubles_of(found[part]) for part in parts if part in found}
         return arrays, [f"R warned: {message}" for message in warned]
 

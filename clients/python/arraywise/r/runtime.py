@@ -1,5 +1,6 @@
 """Starts R, and lets one thread at a time use it."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable
@@ -39,12 +40,14 @@ def rinterface() -> Any:
     try:
         import rpy2.rinterface
 
+        _check_linked_r(rpy2.rinterface.openrlib.R_HOME)
         rpy2.rinterface.initr()
     except Exception as error:
         raise MissingDependencyError(
             f"rpy2 cannot start R ({type(error).__name__}: {error}). Either R is not on PATH, or "
             "this rpy2 does not fit it. In your copy of arraywise, run clients/r/install.sh, "
-            "which installs R where it can and builds an rpy2 that fits."
+            "which installs R where it can and builds an rpy2 that fits. With R from conda, "
+            "use the Python of the same environment."
         ) from error
     finally:
         # rpy2 exports R's library path, under which a child Python may load the wrong libpython.
@@ -52,6 +55,16 @@ def rinterface() -> Any:
         if library_path is not None:
             os.environ["LD_LIBRARY_PATH"] = library_path
     return rpy2.rinterface
+
+
+def _check_linked_r(home: str) -> None:
+    """Starting one R's library on another R's files would end the process."""
+    library = Path(home, "lib", "libR.so")
+    if library.exists():
+        try:
+            ctypes.CDLL(str(library), os.RTLD_NOLOAD)
+        except OSError:
+            raise ImportError(f"it was built for another R than the one in {home}") from None
 
 
 @cache

@@ -1,0 +1,27 @@
+# The part of install.sh that R does. Arguments: the command that starts a server, and the names
+# of the packages to have from CRAN and from Bioconductor.
+
+arguments <- commandArgs(trailingOnly = TRUE)
+absent <- function(listed) {
+  Filter(function(package) !nzchar(system.file(package = package)), strsplit(listed, " ")[[1]])
+}
+
+target <- .libPaths()[1]
+if (file.access(target, 2) != 0) {
+  target <- path.expand(Sys.getenv("R_LIBS_USER"))
+  dir.create(target, recursive = TRUE, showWarnings = FALSE)
+  .libPaths(c(target, .libPaths()))
+}
+
+if (length(absent(arguments[2]))) {
+  install.packages(absent(arguments[2]))
+}
+if (length(absent(arguments[3]))) {
+  install.packages(absent("BiocManager"))
+  BiocManager::install(absent(arguments[3]), update = FALSE)
+}
+
+# A failed installation is only a warning.
+options(warn = 2)
+install.packages("clients/r", repos = NULL, type = "source")
+writeLines(arguments[1], file.path(target, "arraywise", "server-command"))

@@ -1,0 +1,4 @@
+library(testthat)
+library(arraywise)
+
+test_check("arraywise")
