@@ -23,13 +23,17 @@ _EXIT_CODES: tuple[tuple[type[BaseException], int], ...] = (
 )
 
 
+class _Failure(click.ClickException):
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code  # type: ignore[misc]
+
+
 def as_failure(error: BaseException) -> click.ClickException | None:
     """None for an error that is a bug, whose traceback should be seen."""
     for kind, exit_code in _EXIT_CODES:
         if isinstance(error, kind):
-            failure = click.ClickException(_message_of(error))
-            failure.exit_code = exit_code
-            return failure
+            return _Failure(_message_of(error), exit_code)
     return None
 
 

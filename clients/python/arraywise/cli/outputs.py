@@ -26,15 +26,16 @@ class Outputs:
     def check(self, *paths: Path | None) -> None:
         taken = {path.resolve() for path in self.written}
         for path in filter(None, paths):
-            if path.exists() and any(path.samefile(given) for given in self._inputs):
+            target = path.resolve()  # which also sees through "new/../x" before "new" is made
+            if target.exists() and any(target.samefile(given) for given in self._inputs):
                 raise InputError(
                     f"writing {path} would replace an input; choose another name", "output"
                 )
-            if path.exists() and not path.is_file():
+            if target.exists() and not target.is_file():
                 raise InputError(f"cannot write {path}: it is not a regular file", "output")
-            if path.resolve() in taken:
+            if target in taken:
                 raise InputError(f"two outputs are both named {path}", "output")
-            taken.add(path.resolve())
+            taken.add(target)
             self.check_folder(path.parent)
 
     def check_table(self, path: Path) -> None:

@@ -45,7 +45,7 @@ def flags_of(schema: Schema, section: str, taken: Collection[str] = ()) -> list[
     return flags
 
 
-class _Kinds(click.ParamType):
+class _Kinds(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
     """The alternatives that a schema allows. Their bounds are left to the engine."""
 
     name = "value"
@@ -76,9 +76,9 @@ class _Kinds(click.ParamType):
         return spelled + ",..." * self.takes_list
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if self.takes_list:
-            return [self._scalar(item.strip()) for item in value.split(",")]
-        return self._scalar(value)
+        """Always a list, so that the value None differs from a flag that was not given."""
+        texts = map(str.strip, value.split(",")) if self.takes_list else [value]
+        return [self._scalar(text) for text in texts]
 
     def _scalar(self, text: str) -> Any:
         """Text that fits no alternative stays text, and the engine says what would be valid."""
@@ -110,6 +110,8 @@ class _Recorder:
             value = [item for given in value for item in given]
             if len(value) == 1 and (self.kinds.single or value == [None]):
                 value = value[0]
+        elif not self.kinds.is_switch:
+            [value] = value
         ctx.meta.setdefault(GIVEN_OPTIONS, {})[self.name] = value
 
 

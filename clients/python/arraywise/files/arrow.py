@@ -55,6 +55,19 @@ def to_text(column: Column) -> Column:
     return pc.coalesce(text, text_scalar("")) if text.null_count else text
 
 
+def with_nulls(text: Column, nulls: Column) -> Column:
+    """Without copying the text, which must not be a slice."""
+    _, offsets, data = text.buffers()
+    return pa.StringArray.from_buffers(len(text), offsets, data, pc.invert(nulls).buffers()[1])
+
+
+def with_byte_replaced(text: Column, old: str, new: str) -> Column:
+    """Several times quicker than `replace_substring`, for ASCII in text that is not a slice."""
+    _, offsets, data = text.buffers()
+    replaced = data.to_pybytes().translate(bytes.maketrans(old.encode(), new.encode()))
+    return pa.StringArray.from_buffers(len(text), offsets, pa.py_buffer(replaced))
+
+
 def matches(text: Column, pattern: str) -> Bools:
     return to_bools(pc.match_substring_regex(text, pattern))
 

@@ -25,6 +25,7 @@ from arraywise.files.layout import (
 )
 from arraywise.files.options import ReadOptions
 from arraywise.files.text import read_utf8
+from arraywise.files.vocabulary import unmark_formula
 from arraywise_core.errors import InputError
 
 # In order of preference: cells hold spaces and commas more often than tabs and semicolons.
@@ -86,7 +87,13 @@ class DelimitedText:
         candidates = [row for row in rows if len(row.cells) > 1 or row.line > regular[0].line]
         if width < 2 or 2 * len(regular) < len(candidates):
             return 0
-        return 2 if not numeric or any(map(has_number, regular)) else 1
+        if not numeric:
+            return 2
+        # Decimal commas split every row evenly, but not the header.
+        splits_digits = not re.search(r"\D,|,\D", ",".join(regular[0].cells))
+        if self.separator == "," and splits_digits and len(rows[0].cells) == 1:
+            return 1
+        return 2 if len(rows) > 1 and any(map(has_number, regular)) else 1
 
     def _check_quotes(self, line: int, cells: list[str]) -> None:
         """A stray quotation mark swallows the rows up to the next one."""
@@ -119,7 +126,7 @@ class DelimitedText:
             )
         except pa.ArrowInvalid:
             return None
-        columns = [column.chunk(0) for column in table.combine_chunks().columns]
+        columns = [column.combine_chunks() for column in table.columns]
         if has_quotes and any(arrow.contains(c, end) for c in columns for end in "\r\n"):
             return None
         return columns
@@ -127,7 +134,7 @@ class DelimitedText:
 
 def read_delimited(path: Path, options: ReadOptions) -> Grid:
     text = DelimitedText.open(path, options)
-    layout = find_layout(text.rows(), options.header_line)
+    layout = find_layout(text.rows(), options)
     if layout.format == GEO and _GEO_END not in text.data:
         raise InputError(f"the table has no closing {_GEO_END.decode()}; is the file cut short?")
     name = _SEPARATORS.get(text.separator, repr(text.separator))
@@ -136,4 +143,5 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
         lambda row: next(islice(layout.body(text.rows()), row, None)).line,
         f"{name}-separated text",
     )
-    return replace(grid, separator=text.separator)
+    header = grid.header and list(map(unmark_formula, grid.header))
+    return replace(grid, header=header, separator=text.separator)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Grid:
     format: str
     notes: list[str] = field(default_factory=list)
     separator: str = ""
+    """Empty unless the file is text."""
     id_column: int | None = None
     """Where the format says that the row names are."""
     annotation_columns: frozenset[int] = frozenset()
@@ -32,12 +34,16 @@ class Grid:
     def height(self) -> int:
         return len(self.columns[0])
 
+    @cached_property
+    def _plain_header(self) -> list[str]:
+        return [plain(name) for name in self.header or ()]
+
     def name(self, column: int) -> str:
         return self.header[column] if self.header else ""
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these names that a column has."""
-        header = [plain(name) for name in self.header or ()]
+        header = self._plain_header
         return next((header.index(plain(n)) for n in names if plain(n) in header), None)
 
     def describe(self, column: int) -> str:
@@ -50,7 +56,9 @@ class Grid:
         return f"{self.place(row)}, {self.describe(column)}"
 
     def texts(self, column: int) -> Names:
-        return tuple(map(unmark_formula, arrow.to_text(self.columns[column]).to_pylist()))
+        text = arrow.to_text(self.columns[column])
+        may_be_marked = self.separator and arrow.contains(text, "'")
+        return tuple(map(unmark_formula, text.to_pylist()) if may_be_marked else text.to_pylist())
 
     def without(self, rows: Bools, note: str = "") -> "Grid":
         if not rows.any():

@@ -1,6 +1,5 @@
 """Finds the header and the first row of data among a file's first rows."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,14 +9,16 @@ from typing import NamedTuple, NoReturn
 from arraywise.files import arrow
 from arraywise.files.arrow import Column
 from arraywise.files.grid import Grid
-from arraywise.files.numerals import is_missing, is_number, is_word
-from arraywise.files.options import flag
-from arraywise.files.vocabulary import names_identifiers, unmark_formula
+from arraywise.files.numerals import has_fractions, is_missing, is_number, is_word
+from arraywise.files.options import ReadOptions, flag
+from arraywise.files.vocabulary import names_identifiers
 from arraywise_core.errors import InputError
 
 GEO = "GEO series matrix"
 
 _ROWS_LOOKED_AT = 80
+_WIDE_ROWS_LOOKED_AT = 16
+_MANY_CELLS = 50_000
 _COLUMNS_LOOKED_AT = 200
 _SHORTEST_SERIES = 4  # fewer numbers are too often in order by chance
 
@@ -70,6 +71,8 @@ class Layout:
 
     def columns(self, rows: Iterable[Row]) -> list[Column]:
         cells = [row.cells for row in self.body(rows)]
+        if not cells:
+            _no_data()
         return [arrow.from_texts(column) for column in zip(*cells, strict=True)]
 
     def grid(self, columns: list[Column], lines: Callable[[int], int], format: str) -> Grid:
@@ -81,7 +84,7 @@ class Layout:
                     f"line 2 promises {self.promised_rows} rows, but there are {found}"
                 )
         return Grid(
-            self.header and [unmark_formula(name.strip()) for name in self.header],
+            self.header and [name.strip() for name in self.header],
             columns,
             lambda row: f"line {lines(row)}",
             self.format or format,
@@ -93,12 +96,13 @@ class Layout:
 
 def first_rows(rows: Iterable[Row], from_line: int = 0) -> list[Row]:
     """Enough rows to judge a file by, without the blank ones."""
-    found, counted = [], 0
+    found, counted, cells = [], 0, 0
     for row in rows:
         if row.line >= from_line and not row.is_blank:
             found.append(row)
             counted += not row.is_comment
-            if counted == _ROWS_LOOKED_AT:
+            cells += len(row.cells)
+            if counted >= (_WIDE_ROWS_LOOKED_AT if cells > _MANY_CELLS else _ROWS_LOOKED_AT):
                 break
     return found
 
@@ -114,8 +118,14 @@ def usual_width(rows: list[Row]) -> int:
     return Counter(len(row.cells) for row in reversed(data)).most_common(1)[0][0]
 
 
-def find_layout(all_rows: Iterable[Row], header_line: int | None) -> Layout:
+def find_layout(all_rows: Iterable[Row], options: ReadOptions) -> Layout:
+    header_line = options.header_line
     rows = first_rows(all_rows, header_line or 0)
+    if words := set(filter(is_word, options.missing_words)):
+        rows = [
+            Row(line, ["NA" if cell.strip().lower() in words else cell for cell in cells])
+            for line, cells in rows
+        ]
     if not rows:
         raise InputError(
             f"the file is empty{f' from line {header_line} on' if header_line else ''}"
@@ -183,7 +193,7 @@ class _Head:
             and sum(map(is_number, cells)) > sum(map(is_word, cells))
         ]
         # The first column may hold numbers as names.
-        self.measured = self.numeric[1:] or self.numeric
+        self.measured = [i for i in self.numeric if i] or self.numeric
 
     def layout(self) -> Layout:
         if not self.numeric:
@@ -236,7 +246,7 @@ class _Head:
             if names_first:
                 return [*header, ""]
             cause = "the last column is empty: it is unclear whether the first or the last"
-        elif names_identifiers(header[0]) and _has_fractions(r.cells[1] for r in self.data):
+        elif names_identifiers(header[0]) and has_fractions(r.cells[1] for r in self.data):
             cause = f"starts with {header[0]!r}: it is unclear which"
         else:
             return ["", *header]
@@ -272,10 +282,10 @@ class _Head:
         if names_identifiers(first) and first not in others:
             return True
         is_distinct = len(set(cells)) == len(cells) and not any(map(is_missing, cells))
-        if not is_distinct or _has_fractions(cells):
+        if not is_distinct or has_fractions(cells):
             return False
         data = [cell for other in self.data for cell in other.at(self.measured) if is_number(cell)]
-        mostly_fractions = 10 * sum(_has_fractions([cell]) for cell in data) > 9 * len(data)
+        mostly_fractions = 10 * sum(has_fractions([cell]) for cell in data) > 9 * len(data)
         return len(cells) > 1 and mostly_fractions
 
     def _without_header(self, position: int) -> Layout:
@@ -288,7 +298,7 @@ class _Head:
             for above in self.rows[:position]
         )
         if lost_header or (
-            could_be_names and (_is_series(cells) or (has_names and not _has_fractions(cells)))
+            could_be_names and (_is_series(cells) or (has_names and not has_fractions(cells)))
         ):
             raise InputError(
                 f"line {row.line} holds numbers, and no line above it names every column; say "
@@ -303,10 +313,6 @@ class _Head:
         if not position:
             return []
         return [f"Skipped the text above line {self.rows[position].line}."]
-
-
-def _has_fractions(cells: Iterable[str]) -> bool:
-    return any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
 
 
 def _is_series(cells: list[str]) -> bool:

@@ -1,9 +1,9 @@
 """How numbers and missing values are spelled in cells."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,10 @@ from arraywise.files import arrow
 from arraywise.files.arrow import Column
 from arraywise_core.matrix import Bools, Floats
 
-_PLAIN_MISSING = ("", "NA", "NaN", "nan", "null")
+_USUAL_MISSING = ("", "NA", "NaN", "nan", "null")
 _MISSING = frozenset(
     [
-        *(word.lower() for word in _PLAIN_MISSING),
+        *(word.lower() for word in _USUAL_MISSING),
         *("n/a", "n.a.", "<na>", "none", "missing", "-", "--", ".", "?", "\u2013", "\u2014"),
         # Excel in English, German, French and Spanish. #REF! and #NAME? are broken formulas.
         *("#n/a", "#na", "#n/a n/a", "#num!", "#div/0!", "#value!", "#null!"),
@@ -27,8 +27,8 @@ _MISSING = frozenset(
         *("filtered", "nd", "n.d.", "n/d", "nf", "n/f", "bdl", "<lod", "< lod", "<loq", "< loq"),
     ]
 )
-_QUICK_MISSING = pc.SetLookupOptions(arrow.from_texts(_PLAIN_MISSING))
-_NULL = pa.nulls(1, pa.string())[0]
+_CELLS_ASKED_FIRST = 1000
+_CELLS_PER_BATCH = 1 << 15
 
 _MINUS = "\u2212"
 _SPACERS = " '\u2019\u00a0\u202f"
@@ -58,6 +58,10 @@ def is_word(cell: str) -> bool:
     return not is_number(cell) and not is_missing(cell)
 
 
+def has_fractions(cells: Iterable[str]) -> bool:
+    return any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+
+
 @dataclass(frozen=True)
 class DecimalVotes:
     """How many cells are numbers only with a decimal point, and only with a decimal comma."""
@@ -71,6 +75,11 @@ class DecimalVotes:
 def decimal_votes(column: Column) -> DecimalVotes:
     if column.type != pa.string() or not any(arrow.contains(column, mark) for mark in ".,"):
         return DecimalVotes()
+    head = _votes(column[:_CELLS_ASKED_FIRST])
+    return head if head.point or head.comma else _votes(column)
+
+
+def _votes(column: Column) -> DecimalVotes:
     text = pc.utf8_trim_whitespace(column)
     point, comma = (arrow.matches(text, _NUMERAL[mark]) for mark in ".,")
     if 2 * np.count_nonzero(point | comma) < np.count_nonzero(arrow.matches(text, "[0-9]")):
@@ -89,45 +98,68 @@ class Parsed:
     """NaN where the cell is missing or a word."""
     words: Bools | None = None
     """True where it is neither a number nor missing; None if there is no such cell."""
-    spellings: Counter[str] = field(default_factory=Counter)
-    """The less usual words that were taken as missing."""
 
 
 class Numerals:
     """Parses the columns of one file."""
 
-    def __init__(self, decimal: str, more_missing: Iterable[str]) -> None:
+    def __init__(self, decimal: str, more_missing: list[str]) -> None:
         self._decimal = decimal
-        more = [word.strip().lower() for word in more_missing]
-        self._missing = arrow.from_texts([*_MISSING, *more])
-        self._may_hurry = not any(map(is_number, more))
+        words = [*_MISSING, *more_missing]
+        casings = (cased for word in words for cased in (word, word.upper(), word.title()))
+        self._missing = pc.SetLookupOptions(arrow.from_texts({*casings, *_USUAL_MISSING}))
+        self._gaps: list[Column] = []
+        self._may_hurry = not any(map(is_number, more_missing))
 
-    def parse(self, column: Column) -> Parsed:
-        if column.type != pa.string():
-            return Parsed(arrow.to_floats(column))
-        if self._may_hurry and not (self._decimal == "," and arrow.contains(column, ".")):
-            try:
-                return Parsed(self._cast(column, pc.is_in(column, options=_QUICK_MISSING)))
-            except pa.ArrowInvalid:
-                pass
-        return self._parse_carefully(column)
+    def parse(self, columns: list[Column]) -> list[Parsed]:
+        """Columns are taken in batches, so that a wide table is as quick as a tall one."""
+        size = max(_CELLS_PER_BATCH // len(columns[0]), 1) if columns else 1
+        batches = [columns[start : start + size] for start in range(0, len(columns), size)]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return [parsed for batch in pool.map(self._parse_batch, batches) for parsed in batch]
 
-    def _cast(self, text: Column, skipped: Column) -> Floats:
-        if self._decimal == ",":
-            text = pc.replace_substring(text, ",", ".")
-        if skipped.true_count:
-            text = pc.if_else(skipped, _NULL, text)
-        return arrow.to_floats(text)
+    def unusual_gaps(self) -> dict[str, int]:
+        """How often each less usual word was taken as missing."""
+        counts = pa.chunked_array(self._gaps, pa.string()).value_counts().to_pylist()
+        return {c["values"]: c["counts"] for c in counts if c["values"] not in _USUAL_MISSING}
+
+    def _parse_batch(self, columns: list[Column]) -> list[Parsed]:
+        if any(column.type != pa.string() for column in columns):
+            if len(columns) == 1:
+                return [Parsed(arrow.to_floats(columns[0]))]
+            return [self._parse_batch([column])[0] for column in columns]
+        text = pa.concat_arrays(columns)
+        whole = self._parse_plain(text) or self._parse_carefully(text)
+        parsed = []
+        for i, values in enumerate(whole.values.reshape(len(columns), -1)):
+            words = None if whole.words is None else whole.words.reshape(len(columns), -1)[i]
+            words = words if words is not None and words.any() else None
+            parsed.append(Parsed(values, words))
+        return parsed
+
+    def _parse_plain(self, text: Column) -> Parsed | None:
+        if not self._may_hurry or (self._decimal == "," and arrow.contains(text, ".")):
+            return None
+        missing = pc.is_in(text, options=self._missing)
+        try:
+            values = self._cast(text, missing)
+        except pa.ArrowInvalid:
+            return None
+        self._gaps.append(text.filter(missing))
+        return Parsed(values)
 
     def _parse_carefully(self, column: Column) -> Parsed:
         text = pc.utf8_trim_whitespace(column)
-        missing = pc.is_in(pc.utf8_lower(text), self._missing)
-        skipped = pc.or_(
-            missing, pc.invert(pc.match_substring_regex(text, _NUMERAL[self._decimal]))
-        )
-        words = arrow.to_bools(pc.and_not(skipped, missing))
-        unusual = pc.and_not(missing, pc.is_in(text, options=_QUICK_MISSING))
-        spellings = Counter(text.filter(unusual).to_pylist())
+        missing = pc.is_in(pc.utf8_lower(text), options=self._missing)
+        numbers = pc.and_not(pc.match_substring_regex(text, _NUMERAL[self._decimal]), missing)
+        words = ~arrow.to_bools(pc.or_(numbers, missing))
+        self._gaps.append(text.filter(missing))
         text = pc.replace_substring_regex(text, _GROUPERS[self._decimal], "")
-        values = self._cast(pc.replace_substring(text, _MINUS, "-"), skipped)
-        return Parsed(values, words if words.any() else None, spellings)
+        return Parsed(
+            self._cast(pc.replace_substring(text, _MINUS, "-"), pc.invert(numbers)), words
+        )
+
+    def _cast(self, text: Column, skipped: Column) -> Floats:
+        if self._decimal == ",":
+            text = arrow.with_byte_replaced(text, ",", ".")
+        return arrow.to_floats(arrow.with_nulls(text, skipped))

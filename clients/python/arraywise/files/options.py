@@ -43,6 +43,10 @@ class ReadOptions:
                 f"separator must be one ASCII character, not {self.separator!r}", "separator"
             )
 
+    @property
+    def missing_words(self) -> list[str]:
+        return [str(word).strip().lower() for word in listed(self.missing_text)]
+
 
 def listed(given: str | Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)

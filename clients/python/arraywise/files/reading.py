@@ -77,6 +77,7 @@ def _read(path: Path, options: ReadOptions) -> MatrixFile:
         if not grid.height:
             raise InputError("no rows of data remain" + "".join(f". {n}" for n in grid.notes))
         found = _without_totals(_without_blank_rows(matrix_of(grid, options)))
+        _refuse_long_table(found, options)
         missing += [0] * grid.zero_is_missing
     found = _with_missing(found, missing)
     if options.transpose:
@@ -93,6 +94,17 @@ def _refuse_table_options(found: MatrixFile, options: ReadOptions) -> MatrixFile
         if getattr(options, name):
             raise InputError(f"{flag(name)} is for tables, not for {found.format} files", name)
     return found
+
+
+def _refuse_long_table(found: MatrixFile, options: ReadOptions) -> None:
+    names, (_, samples) = found.matrix.row_names or (), found.matrix.shape
+    if samples > 1 or options.columns or not (names and found.annotations):
+        return
+    if 2 * len(set(names)) <= len(names):
+        raise InputError(
+            "it has one column of numbers and repeats its row names, like a table with a row for "
+            "each feature and sample; pivot it to have a column for each sample"
+        )
 
 
 def _without_rows(found: MatrixFile, rows: Bools, notes: list[str]) -> MatrixFile:
@@ -112,7 +124,7 @@ def _without_rows(found: MatrixFile, rows: Bools, notes: list[str]) -> MatrixFil
 
 
 def _without_blank_rows(found: MatrixFile) -> MatrixFile:
-    blank = np.isnan(found.matrix.values).all(axis=1)
+    blank = np.asarray(np.isnan(found.matrix.values).all(axis=1))
     names = found.matrix.row_names
     if names is None:
         # Rows are known only by their position, so an empty one keeps its place.

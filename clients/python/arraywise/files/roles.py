@@ -4,25 +4,36 @@ import fnmatch
 import re
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pyarrow as pa
 
 from arraywise.files import arrow
 from arraywise.files.grid import Grid
 from arraywise.files.matrix_file import MatrixFile
-from arraywise.files.numerals import Numerals, Parsed, decimal_votes, is_number
+from arraywise.files.numerals import (
+    Numerals,
+    Parsed,
+    decimal_votes,
+    has_fractions,
+    is_number,
+    is_word,
+)
 from arraywise.files.options import ReadOptions, flag, listed
-from arraywise.files.vocabulary import names_annotation, names_identifiers, plain
+from arraywise.files.vocabulary import (
+    names_annotation,
+    names_fractional_annotation,
+    names_identifiers,
+    plain,
+)
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Floats, Matrix
 
 # A number with something around it: 12 mg, 5%, <0.1, (3.2), 4.5-, $7.
 _DRESSED_NUMBER = r"^\s*[<>~=($€£]?\s*[-+]?\d[\d.,]*\s*(?:[%)*€-]+| [\pL/]{1,6})?\s*$"
 _FEWEST_DISTINCT_WORDS = 4  # among numbers, fewer words are marks such as "failed", not names
-_SHORTEST_SERIES = 8  # fewer rows are too often in order by chance
-_FEWEST_ROWS_FOR_THREADS = 2000
+_SHORTEST_SERIES = 8  # fewer rows are too often in order, or whole, by chance
+_ROWS_PER_COPY = 1024
+_CELLS_LOOKED_AT = 100
 _MOST_NAMES_LISTED = 6
 
 
@@ -33,13 +44,17 @@ def matrix_of(grid: Grid, options: ReadOptions) -> MatrixFile:
     if given_id is None:
         given_id = grid.id_column
     is_declared = bool(chosen) or grid.sample_columns is not None
-    candidates = chosen or grid.sample_columns or _unreserved(grid)
+    unreserved = (i for i in range(len(grid.columns)) if not _is_reserved(grid, i))
+    candidates = list(chosen or grid.sample_columns or unreserved)
     candidates = [i for i in candidates if i not in carried and i != given_id]
     if given_id is None and chosen and 0 in chosen and len(chosen) == len(grid.columns):
         is_declared = False  # a pattern for everything still leaves the names alone
 
     decimal = options.decimal or _decimal_mark(grid, candidates)
-    parsed = _parse(grid, candidates, Numerals(decimal, listed(options.missing_text)))
+    numerals = Numerals(decimal, options.missing_words)
+    parsed = dict(
+        zip(candidates, numerals.parse([grid.columns[i] for i in candidates]), strict=True)
+    )
     if given_id is None:
         given_id = _find_id(grid, parsed, is_declared)
     names = None if given_id < 0 else given_id
@@ -50,8 +65,8 @@ def matrix_of(grid: Grid, options: ReadOptions) -> MatrixFile:
 
     others = sorted(set(range(len(grid.columns))) - {given_id, *samples})
     others = [i for i in others if grid.name(i) or any(map(str.strip, grid.texts(i)))]
-    notes = [*grid.notes, *_notes(grid, decimal, names, others, [parsed[i] for i in samples])]
-    values = np.stack([parsed.pop(i).values for i in samples]).T
+    notes = [*grid.notes, *_notes(grid, decimal, names, others, numerals.unusual_gaps())]
+    values = _side_by_side([parsed[i].values for i in samples])
     row_names = None if names is None else tuple(map(str.strip, grid.texts(names)))
     column_names = tuple(grid.header[i] for i in samples) if grid.header else None
     return MatrixFile(
@@ -91,13 +106,17 @@ def _given_id(grid: Grid, given: str | int | None) -> int | None:
     )
 
 
-def _unreserved(grid: Grid) -> list[int]:
-    """The columns that neither the format nor their name marks as something else."""
-    return [
-        i
-        for i in range(len(grid.columns))
-        if i not in grid.annotation_columns and not names_annotation(grid.name(i))
-    ]
+def _is_reserved(grid: Grid, column: int) -> bool:
+    """Whether the format or its name marks a column as something other than a sample."""
+    name = grid.name(column)
+    if column in grid.annotation_columns or names_fractional_annotation(name):
+        return True
+    if not names_annotation(name):
+        return False
+    # Measurements under "patient" are a sample, and under "IDS" a gene.
+    cells = arrow.to_text(grid.columns[column][:_CELLS_LOOKED_AT]).to_pylist()
+    is_measured = has_fractions(cells) and sum(map(is_number, cells)) > sum(map(is_word, cells))
+    return column == 0 or not is_measured
 
 
 def _decimal_mark(grid: Grid, columns: list[int]) -> str:
@@ -123,12 +142,13 @@ def _decimal_mark(grid: Grid, columns: list[int]) -> str:
     )
 
 
-def _parse(grid: Grid, positions: list[int], numerals: Numerals) -> dict[int, Parsed]:
-    columns = [grid.columns[i] for i in positions]
-    if grid.height < _FEWEST_ROWS_FOR_THREADS:
-        return dict(zip(positions, map(numerals.parse, columns), strict=True))
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return dict(zip(positions, pool.map(numerals.parse, columns), strict=True))
+def _side_by_side(columns: list[Floats]) -> Floats:
+    """A few rows at a time, which keeps the strided writes in the cache."""
+    values = np.empty((len(columns[0]), len(columns)))
+    for start in range(0, len(values), _ROWS_PER_COPY):
+        rows = slice(start, start + _ROWS_PER_COPY)
+        values[rows] = np.array([column[rows] for column in columns]).T
+    return values
 
 
 def _find_id(grid: Grid, parsed: dict[int, Parsed], is_declared: bool) -> int:
@@ -176,10 +196,11 @@ def _holds_names(grid: Grid, column: int, parsed: Parsed, rest: list[Floats]) ->
     if not np.isfinite(values).all():
         return False
     steps = np.diff(values)
-    is_ordered = len(values) >= _SHORTEST_SERIES and ((steps > 0).all() or (steps < 0).all())
+    is_long = len(values) >= _SHORTEST_SERIES
+    is_ordered = is_long and ((steps > 0).all() or (steps < 0).all())
     is_counting = is_ordered and np.allclose(steps, steps[0], rtol=0.05)
     is_code = _is_whole(values) and values.min() >= 0 and 10 * len(set(values)) > 9 * len(values)
-    if is_counting or (is_code and not any(map(_is_whole, rest))):
+    if is_counting or (is_long and is_code and not any(map(_is_whole, rest))):
         return True
     if is_ordered or (is_code and grid.header):
         raise InputError(
@@ -237,7 +258,7 @@ def _no_numbers(grid: Grid) -> InputError:
 
 
 def _notes(
-    grid: Grid, decimal: str, names: int | None, others: list[int], samples: list[Parsed]
+    grid: Grid, decimal: str, names: int | None, others: list[int], gaps: dict[str, int]
 ) -> list[str]:
     notes = []
     if decimal == ",":
@@ -249,11 +270,8 @@ def _notes(
     if others:
         carried = [grid.name(i) or f"column {i + 1}" for i in others]
         notes.append(f"Kept as annotations, not analysed: {_some(carried, _MOST_NAMES_LISTED)}.")
-    spellings: Counter[str] = Counter()
-    for sample in samples:
-        spellings.update(sample.spellings)
-    if spellings:
-        counted = ", ".join(f"{word!r} ({count})" for word, count in spellings.most_common())
+    if gaps:
+        counted = ", ".join(f"{word!r} ({count})" for word, count in sorted(gaps.items()))
         notes.append(f"Read as missing: {counted}.")
     return notes
 

@@ -1,7 +1,7 @@
 """Lays any result out as tables, with the names and annotations of the file it came from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class Table:
     """The leading columns, of text: the row names and then any annotations."""
     blocks: Sequence[NDArray[Any]]
     """The other columns, in two-dimensional arrays that stand side by side."""
+    shows_header: bool = True
+    """Whether text has a header: not for a matrix from a file that had none."""
 
     @property
     def height(self) -> int:
@@ -55,7 +57,11 @@ def tables_of(result: Result, source: MatrixFile) -> dict[str, Table]:
 
 def cells_table(values: NDArray[Any], source: MatrixFile) -> Table:
     """A matrix of the input's shape, laid out as the file was, even if that was transposed."""
-    return _table_of("", Array(values, _CELLS), source, {})
+    table = _table_of("", Array(values, _CELLS), source, {})
+    rows, columns = (_names(dim, source, {}) for dim in _CELLS[:: -1 if source.transposed else 1])
+    if rows is None and not source.annotations:
+        table = Table(table.header[1:], [], table.blocks)
+    return replace(table, shows_header=columns is not None)
 
 
 def _table_of(name: str, array: Array, source: MatrixFile, names: Mapping[str, Names]) -> Table:

@@ -40,7 +40,8 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
         encoding = "utf-16"
     advice = f"save it as UTF-8, or give its encoding, as in {flag('encoding', 'cp1252')}"
     try:
-        text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
+        if encoding or not data.isascii():  # ASCII is UTF-8 already, and large files mostly are
+            data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except LookupError:
         raise InputError(f"there is no text encoding {encoding!r}", "encoding") from None
     except UnicodeDecodeError as error:
@@ -48,7 +49,7 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
         raise InputError(
             f"line {line} is not {error.encoding} text; {advice}", "encoding"
         ) from None
-    if (position := text.find("\0")) >= 0:
-        line = text.count("\n", 0, position) + 1
+    if (position := data.find(0)) >= 0:
+        line = data.count(b"\n", 0, position) + 1
         raise InputError(f"line {line} holds a NUL, which text does not; {advice}", "encoding")
-    return text.encode()
+    return data

@@ -2,6 +2,8 @@
 
 import re
 
+_PUNCTUATION = re.compile(r"[\W_]+")
+
 # Matched against `plain(name)` as a whole.
 _IDENTIFIER = re.compile(
     r"(gene|protein|probe|probeset|feature|entrez|entrezgene|ensembl|transcript|peptide|compound"
@@ -11,12 +13,15 @@ _IDENTIFIER = re.compile(
 )
 _ANNOTATION = re.compile(
     # Expression tables, PCL and featureCounts
-    r"(gene|protein)?description|annotation|comments?|notes?|remarks?|gweight|gorder|gid|tax(on)?id"
-    r"|chr|chrom|chromosome(name)?|(gene|chrom)?(start|end)|strand|(gene|sequence|effective)?length"
+    r"(gene|protein)?description|annotation|comments?|notes?|remarks?|gorder|gid|tax(on)?id"
+    r"|chr|chrom|chromosome(name)?|(gene|chrom)?(start|end)|strand|(gene|sequence)?length"
     # DIA-NN and other mass-spectrometry tools
-    r"|proteingroup|firstproteindescription|n(proteotypic)?sequences|proteotypic"
-    r"|precursor(id|charge|mz)|(stripped|modified)sequence|(razor)?uniquepeptides|charge"
-    r"|molweight(kda)?|mwkda|molecularweight|retentiontime|rowmz|rowretentiontime"
+    r"|proteingroup|firstproteindescription|n(proteotypic)?sequences|proteotypic|charge"
+    r"|precursor(id|charge)|(stripped|modified)sequence|(razor)?(unique)?peptides"
+)
+_ANNOTATION_WITH_FRACTIONS = re.compile(
+    r"gweight|effectivelength|wavelength(nm)?|wavenumber|(row|precursor)?mz|(row)?retentiontime"
+    r"|molweight(kda)?|mwkda|molecularweight"
     # Statistics added beside the samples
     r"|(adj)?[pq]val(ue)?|padj|fdr|log2?(fc|foldchange)|foldchange|basemean|aveexpr"
     r"|total|sum|mean|average"
@@ -31,7 +36,7 @@ _MARKED = re.compile(rf"'\s*{_FORMULA}", re.DOTALL)
 
 def plain(name: str) -> str:
     """Without case, spaces or punctuation, which R and people change freely."""
-    return re.sub(r"[\W_]+", "", name).lower()
+    return _PUNCTUATION.sub("", name).lower()
 
 
 def names_identifiers(name: str) -> bool:
@@ -39,7 +44,12 @@ def names_identifiers(name: str) -> bool:
 
 
 def names_annotation(name: str) -> bool:
+    """One that holds words or whole numbers."""
     return names_identifiers(name) or bool(_ANNOTATION.fullmatch(plain(name)))
+
+
+def names_fractional_annotation(name: str) -> bool:
+    return bool(_ANNOTATION_WITH_FRACTIONS.fullmatch(plain(name)))
 
 
 def mark_formula(text: str) -> str:

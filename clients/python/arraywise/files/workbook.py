@@ -39,7 +39,7 @@ class Sheet:
 def read_workbook(path: Path, options: ReadOptions) -> Grid:
     name, sheet = open_sheet(path, options.sheet, numeric=True)
     rows = list(sheet.rows())
-    layout = find_layout(rows, options.header_line)
+    layout = find_layout(rows, options)
     grid = layout.grid(
         layout.columns(rows), lambda row: layout.first_line + row, f"sheet {name!r} of a workbook"
     )
@@ -69,7 +69,7 @@ def open_sheet(path: Path, name: str | None, numeric: bool) -> tuple[str, Sheet]
         ]
         sheets = {}
         for candidate in visible if name is None else [name]:
-            found = book.get_sheet_by_name(candidate)
+            found = book.get_sheet_by_name(candidate, load_merged_cells=False)
             top = found.start[0] if found.start else 0
             sheets[candidate] = Sheet(top + 1, found.to_python(preserve_errors=True))
     except calamine.CalamineError as error:

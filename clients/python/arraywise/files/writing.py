@@ -82,7 +82,8 @@ class _TextWriter:
         def slab(start: int) -> bytes:
             return packed(self._lines(table, slice(start, start + step)))
 
-        yield packed((self._separator.join(map(self._cell, table.header)) + "\n").encode())
+        if table.shows_header:
+            yield packed((self._separator.join(map(self._cell, table.header)) + "\n").encode())
         starts, threads = range(0, table.height, step), pa.cpu_count()
         with ThreadPoolExecutor(threads) as pool:
             # A few slabs at a time, so that a slow disk does not leave the whole text in memory.
@@ -141,7 +142,7 @@ def _write_npy(table: Table, path: Path) -> None:
 def _write_h5ad(table: Table, path: Path) -> None:
     import pandas as pd
 
-    names, *annotations = table.labels
+    names, *annotations = table.labels or [[str(i + 1) for i in range(table.height)]]
     columns = zip(table.header[1:], annotations, strict=False)
     variables = pd.DataFrame({name: list(cells) for name, cells in columns}, index=list(names))
     samples = pd.DataFrame(index=list(table.header[len(table.labels) :]))
@@ -171,15 +172,19 @@ def _write_xlsx(table: Table, path: Path) -> None:
                 cells = [labels[row - 1] for labels in table.labels]
                 cells += [cell for block in table.blocks for cell in block[row - 1].tolist()]
             for column, cell in enumerate(cells):
-                if isinstance(cell, str) and len(cell) > _LONGEST_SHEET_CELL:
-                    raise LimitError(
-                        f"a cell of {table.header[column]!r} is too long for a sheet; write .tsv",
-                        "output",
-                    )
                 if isinstance(cell, str) or cell in (np.inf, -np.inf):
-                    sheet.write_string(row, column, str(cell))
+                    _write_text_cell(sheet, row, column, str(cell))
                 elif cell == cell:
                     sheet.write_number(row, column, _Exact(cell))
+
+
+def _write_text_cell(sheet: Any, row: int, column: int, text: str) -> None:
+    if len(text) > _LONGEST_SHEET_CELL:
+        raise LimitError(
+            f"the cell in row {row + 1}, column {column + 1} is too long for a sheet; write .tsv",
+            "output",
+        )
+    sheet.write_string(row, column, text)
 
 
 _BINARY_WRITERS = {

@@ -1,0 +1,70 @@
+"""How fast the command line starts, and how fast files are read and written beside pandas.
+
+Run as `python benchmarks/command_line.py DATA [SECTION...]`.
+"""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from arraywise.files import MatrixFile, cells_table, read_matrix, write_table
+from arraywise_core import Matrix
+from common import print_table, run_sections, timed
+
+COMMAND = str(Path(sys.executable).with_name("arraywise"))
+EXAMPLE = str(Path(__file__).parents[1] / "examples" / "simulated.tsv")
+SHAPES = [(50_000, 100), (500_000, 6), (200, 20_000)]
+
+
+def start_up(data: Path) -> None:
+    """The best of four runs, so a first run that compiles does not count."""
+    targets = {
+        "--help": "0.3",
+        "impute --help": "",
+        "inspect FILE": "2",
+        "impute FILE -o out.tsv": "2",
+        "svd FILE -o out": "2",
+        "cluster FILE -k 4 -o out": "2",
+    }
+
+    def row(line: str, folder: str) -> tuple[str, float, str]:
+        args = [COMMAND, *(EXAMPLE if word == "FILE" else word for word in line.split())]
+        run = partial(subprocess.run, args, cwd=folder, check=True, capture_output=True)
+        return f"`arraywise {line}`", timed(run, 4)[1], targets[line]
+
+    with tempfile.TemporaryDirectory() as folder:
+        rows = (row(line, folder) for line in targets)
+        print_table(["command (FILE is 300 x 24)", "seconds", "target"], rows)
+
+
+def files(data: Path) -> None:
+    """pandas' default parser is not exact in the last digit, so both of its parsers are shown."""
+
+    def rows(path: Path) -> Iterator[list[object]]:
+        rng = np.random.default_rng(0)
+        for height, width in SHAPES:
+            values = rng.standard_normal((height, width)).round(6)
+            values[rng.random(values.shape) < 0.1] = np.nan
+            names = (tuple(f"{c}{i}" for i in range(n)) for c, n in (("g", height), ("s", width)))
+            source = MatrixFile(Matrix(values, *names), "simulated", "gene")
+            theirs = timed(partial(source.frame().to_csv, path, sep="\t", na_rep="NA"))[1]
+            ours = timed(partial(write_table, cells_table(values, source), path), 2)[1]
+            frame, reading = timed(partial(read_matrix, path), 2)
+            np.testing.assert_array_equal(frame, values)
+            peer = partial(pd.read_csv, path, sep="\t", index_col=0)
+            exact = timed(partial(peer, float_precision="round_trip"))[1]
+            yield [f"{height} x {width}", reading, timed(peer, 2)[1], exact, ours, theirs]
+
+    with tempfile.TemporaryDirectory() as folder:
+        header = ["TSV", "read, s", "pandas", "pandas, exact", "write, s", "pandas"]
+        print_table(header, rows(Path(folder, "x.tsv")))
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, {"start_up": start_up, "files": files})
