@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from arraywise_core.errors import InputError
 from arraywise_core.model import Model
 from arraywise_proto import analysis_pb2 as pb
-from arraywise_proto.chunks import Layout, field_prefix, sole_field
+from arraywise_proto.chunks import Layout, field_prefix
 
 Attached: TypeAlias = list[NDArray[Any]]
 """Each is to be sent with its last index varying fastest."""
@@ -38,7 +38,7 @@ _TYPE_OF_KIND = {
     "b": pb.ARRAY_TYPE_BOOL,
     "O": pb.ARRAY_TYPE_TEXT,
 }
-# Below this many cells, a Python list is the quicker way in and out of a repeated field.
+# Below this many cells, a Python list is the quicker way into a repeated field.
 _FEWEST_CELLS_PACKED = 64
 
 
@@ -66,8 +66,7 @@ def write_values(
 def layout_of(message: pb.Matrix | pb.Array, name: str, is_attached: bool) -> Layout:
     """Check that the message holds as many cells as it should. `name` is its field's."""
     dtype, field = _type_of(message, name)
-    is_matrix = isinstance(message, pb.Matrix)
-    shape = (message.rows, message.columns) if isinstance(message, pb.Matrix) else message.shape
+    shape = (message.rows, message.columns) if isinstance(message, pb.Matrix) else message.shape[:]
     if len(shape) > _MOST_DIMENSIONS or math.prod(filter(None, shape)) > _MOST_CELLS:
         raise InputError(f"{name} has a shape that no array can have", name)
     layout = Layout(dtype, tuple(shape), message.row_major)
@@ -77,10 +76,7 @@ def layout_of(message: pb.Matrix | pb.Array, name: str, is_attached: bool) -> La
             raise InputError(f"in Run, the cells of {name} go in chunks, not in the header", name)
     elif count != layout.size:
         size = " x ".join(map(str, shape)) or "1"
-        raise InputError(
-            f"{name} has {count} {field} for {'' if is_matrix else 'an array of '}{size} cells",
-            name,
-        )
+        raise InputError(f"{name} has {count} {field} for {size} cells", name)
     return layout
 
 
@@ -91,13 +87,7 @@ def read_values(message: pb.Matrix | pb.Array, name: str, fetch: Fetch | None) -
     if fetch is not None and field != "texts":
         return fetch(layout)
     listed = getattr(message, field)
-    if layout.dtype.kind in "fb" and layout.size >= _FEWEST_CELLS_PACKED:
-        alone = type(message)()
-        getattr(alone, field).MergeFrom(listed)
-        number = message.DESCRIPTOR.fields_by_name[field].number
-        cells = np.frombuffer(sole_field(number, alone.SerializeToString()) or b"", layout.dtype)
-    else:
-        cells = np.array(listed[:], layout.dtype)
+    cells = np.asarray(listed[:] if field == "texts" else listed, layout.dtype)
     return layout.arrange(cells).copy()
 
 

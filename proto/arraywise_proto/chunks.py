@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +17,7 @@ _FEWEST_SLABS = 8
 _CELLS_IN_TILE = 1 << 14
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """What the raw bytes of one array mean."""
 
     dtype: np.dtype[Any]

@@ -150,10 +150,25 @@ def test_a_log_that_nobody_reads_stops_no_call():
                 for _ in range(500):
                     client.plugins(timeout=30)
                 os.read(process.stderr.fileno(), 1 << 20)
-                client.plugins()
         finally:
             process.terminate()
         assert "entries_dropped" in process.stderr.read()
+
+
+def test_a_drain_ends_with_the_last_call(trial_env, x):
+    with (
+        running_server("--drain-timeout", 100, env=trial_env) as server,
+        aw.connect(server.address) as client,
+    ):
+        client.impute(x, "trial")
+        with pytest.raises(aw.DeadlineError):
+            client.impute(x, "trial", act="work", seconds=100, timeout=0.2)
+        with pytest.raises(aw.InputError):
+            client.impute(x, "none")
+        last = BackgroundJob(client, x, seconds=0.5)
+        server.process.terminate()
+        assert last.outcome.result(30).converged
+        assert server.process.wait(30) == 0
 
 
 def test_the_server_ends_with_its_parent():
@@ -176,6 +191,5 @@ def test_jobs_run_on_a_dask_cluster():
         running_server("--dask", cluster.scheduler_address) as server,
         aw.connect(server.address) as client,
     ):
-        x[0, 0] = np.nan
-        np.testing.assert_allclose(client.impute(x).completed, aw.impute(x).completed)
+        np.testing.assert_array_equal(client.mutual_information(x), aw.mutual_information(x))
         assert cluster.scheduler.n_tasks > 0

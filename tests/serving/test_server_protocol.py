@@ -113,7 +113,8 @@ def test_a_status_names_the_field_and_the_request(stub, server):
     assert any(detail.Unpack(violations) for detail in status.details)
     assert violations.field_violations[0].field == trailers["arraywise-field"] == "matrix"
     assert status.message == raised.value.details() == "matrix has 3 values for 2 x 2 cells"
-    assert trailers["x-request-id"] == server.events("call")[-1]["request_id"] == "trace-7"
+    assert trailers["x-request-id"] == "trace-7"
+    eventually(lambda: "trace-7" in [call["request_id"] for call in server.events("call")])
 
 
 def test_a_result_too_large_for_a_message_points_to_run(stub):
@@ -152,6 +153,7 @@ def test_logs_and_metrics_count_calls_and_quote_no_data(server, client, x):
     for given in ({"transform": "log2"}, {"act": "raise", "text": "123456"}):
         with pytest.raises(aw.ArraywiseError, match="123456"):
             client.impute(x, "trial", **given)
+    eventually(lambda: server.events("call")[-1]["code"] == "INTERNAL")
     refused, failed = server.events("call")[-2:]
     assert (refused["code"], refused["rows"], refused["method"]) == (
         "INVALID_ARGUMENT",

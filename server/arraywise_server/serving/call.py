@@ -34,7 +34,7 @@ class Call:
         self.metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         given = self.metadata.get(_REQUEST_ID, "")
         self.id = given if _USABLE_REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
-        self.logged: dict[str, object] = {}
+        self.logged: dict[str, Any] = {"request_id": self.id, "rpc": rpc, "peer": context.peer()}
         self.files: list[IO[bytes]] = []
         self._context = context
         self._stall_timeout = stall_timeout
@@ -98,25 +98,27 @@ class Call:
             context.set_trailing_metadata(trailers + details)
             return None if self.rpc == "Run" else b""
         finally:
-            self._close_files()
-            seconds = time.monotonic() - started
-            metrics.calls.labels(self.rpc, code.name).inc()
-            metrics.seconds.labels(self.rpc).observe(seconds)
-            summary = {"request_id": self.id, "rpc": self.rpc, "peer": context.peer()}
-            logs.event(
-                "call", level, **summary, **self.logged, code=code.name, seconds=round(seconds, 4)
-            )
+            self.logged.update(code=code.name, seconds=round(time.monotonic() - started, 4))
+            # The answer goes out first.
+            asyncio.get_running_loop().call_soon(self._wrap_up, level, metrics)
+
+    def when_sent(self, callback: Callable[["Call"], None]) -> None:
+        """Call back once the status has gone out, which is later than the handler's end."""
+        self._context.add_done_callback(lambda _: callback(self))  # type: ignore[arg-type]
+
+    def _wrap_up(self, level: int, metrics: Metrics) -> None:
+        for file in self.files:
+            with suppress(OSError):
+                file.close()
+        metrics.calls.labels(self.rpc, self.logged["code"]).inc()
+        metrics.seconds.labels(self.rpc).observe(self.logged["seconds"])
+        logs.event("call", level, **self.logged)
 
     def _as_known(self, error: Exception) -> ArraywiseError:
         if isinstance(error, ArraywiseError):
             return error
         self.logged["at"] = logs.frames_of(error)
         return PluginError(f"the server failed ({type(error).__name__}); see {self.id} in its log")
-
-    def _close_files(self) -> None:
-        for file in self.files:
-            with suppress(OSError):
-                file.close()
 
     async def _discard_upload(self) -> None:
         end = time.monotonic() + _SECONDS_DISCARDING

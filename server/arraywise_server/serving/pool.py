@@ -15,10 +15,12 @@ from arraywise_server.serving.metrics import Metrics
 from arraywise_server.serving.process import WorkerProcess
 from arraywise_server.serving.settings import Settings
 
-_SECONDS_TO_STOP = 0.4
+_SECONDS_TO_STOP = 0.3
 """How long a cancelled job has to stop by itself, which keeps its worker warm."""
+_SECONDS_TO_START = 30.0
+"""The same for a worker that is still starting, which short deadlines must not keep killing."""
 _SECONDS_BETWEEN_CHECKS = 0.1
-_SECONDS_BETWEEN_STARTS = 1.0
+_SECONDS_BETWEEN_STARTS = 0.5
 """Workers that no job waits for start one by one, so that they do not slow the first call."""
 _SPARE_WORKERS = 1
 
@@ -134,9 +136,8 @@ class Pool:
             self._dispatch()
         elif job.worker is not None:
             job.worker.send("cancel")
-            # A worker that is still starting gets its time once it has taken the job.
-            if job.started is not None:
-                asyncio.get_running_loop().call_later(_SECONDS_TO_STOP, self._kill, job)
+            seconds = _SECONDS_TO_START if job.started is None else _SECONDS_TO_STOP
+            asyncio.get_running_loop().call_later(seconds, self._kill, job)
 
     def _kill(self, job: Job) -> None:
         if job.worker is not None:

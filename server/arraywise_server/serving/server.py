@@ -57,7 +57,9 @@ async def serve(settings: Settings, on_ready: Callable[[Address], None]) -> None
         await checker.enter_graceful_shutdown()
         end = time.monotonic() + settings.drain_timeout
         await _until(
-            lambda: not service.calls or time.monotonic() > end or signals[1:] or _has_ended(parent)
+            lambda: (
+                not service.unsent or time.monotonic() > end or signals[1:] or _has_ended(parent)
+            )
         )
     finally:
         pool.close()

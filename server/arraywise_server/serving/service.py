@@ -36,13 +36,15 @@ class Service:
         self._metrics = metrics
         self.calls: set[Call] = set()
         """Analyses that are uploading, waiting, running or downloading."""
+        self.unsent: set[Call] = set()
+        """The same, and those whose last message gRPC is still sending."""
         self.is_draining = False
         metrics.watch("calls_open", "Analyses between upload and download.", self.calls)
 
     def handler(self) -> grpc.GenericRpcHandler:
         # On the wire a unary request is a stream of one. Taking it as a stream lets the server
         # check the token and the queue before it reads the message.
-        handlers = {
+        handlers: dict[str, Any] = {
             rpc: grpc.stream_unary_rpc_method_handler(self._behaviour(rpc, self._unary))
             for rpc in (*codec.UNARY_RPCS.values(), "MutualInformation")
         }
@@ -82,7 +84,7 @@ class Service:
 
         def on_progress(stage: str, share: float) -> None:
             if reports.qsize() < _MOST_UNSENT_REPORTS:
-                reports.put_nowait(pb.Progress(stage=stage.encode(errors="replace"), share=share))
+                reports.put_nowait(pb.Progress(stage=stage, share=share))
 
         job.on_progress = on_progress
         job.outcome.add_done_callback(lambda _: reports.put_nowait(None))
@@ -128,6 +130,8 @@ class Service:
                 f"the server is full, with {len(self.calls)} calls open (--queue); try again later"
             )
         self.calls.add(call)
+        self.unsent.add(call)
+        call.when_sent(self.unsent.discard)
 
     def _inspect(self, call: Call, first: bytes) -> tuple[Task, Any, Size]:
         task, message = codec.parse_request(call.rpc, first)

@@ -141,7 +141,7 @@ class Worker:
         now = time.monotonic()
         if stage != last_stage or share >= 1 or now - last_time >= _SECONDS_BETWEEN_REPORTS:
             self._reported = (stage, now)
-            self._send("progress", stage=str(stage)[:_LONGEST_STAGE], share=float(share))
+            self._send("progress", stage=_sendable(stage)[:_LONGEST_STAGE], share=float(share))
 
     def _send(self, kind: str, **fields: Any) -> None:
         with self._sending:
@@ -166,7 +166,12 @@ def _describe_failure(error: Exception) -> dict[str, Any]:
     elif not isinstance(error, errors.ArraywiseError):
         error = errors.PluginError(f"the job failed: {traceback.format_exception_only(error)[-1]}")
     kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
-    return {"error": kind.__name__, "text": str(error), "field": error.field[:1000], "at": where}
+    return {"error": kind.__name__, "text": _sendable(error), "field": error.field, "at": where}
+
+
+def _sendable(text: object) -> str:
+    """Protobuf refuses the lone surrogates that Python uses for undecodable file names."""
+    return str(text).encode(errors="replace").decode()
 
 
 def _yield_to_the_server() -> None:

@@ -61,8 +61,8 @@ def _setting(flag: str, text: str, **details: Any) -> Callable[[Any], Any]:
 )
 @_setting("--tls-cert", "The certificate chain, in PEM.", type=_FILE)
 @_setting("--tls-key", "Its private key, in PEM.", type=_FILE)
-@_setting("--token", "What clients must present. Other users can see a flag, so prefer the rest.")
-@_setting("--token-file", "A file that holds the token.", type=_FILE)
+@_setting("--token", "What clients must present. Other users can see flags: prefer the variable.")
+@_setting("--token-file", "A file that holds the token; it overrides --token.", type=_FILE)
 @_setting("--insecure", "Allow any address without TLS and a token.", is_flag=True)
 @_setting("--metrics", "Serve Prometheus metrics here.", metavar="HOST:PORT")
 @_setting(

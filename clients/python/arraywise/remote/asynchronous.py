@@ -6,12 +6,11 @@ import functools
 import os
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from arraywise.remote.blocking import RemoteSession, connect, on_call_start
 from arraywise.session import Session
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 _MOST_CALLS_AT_ONCE = 64
@@ -29,10 +28,8 @@ def connect_async(
     return AsyncSession(connect(address, token=token, tls=tls, ca=ca))
 
 
-def _awaitable(
-    method: Callable[Concatenate[Session, P], T],
-) -> Callable[Concatenate["AsyncSession", P], Coroutine[Any, Any, T]]:
-    async def call(self: "AsyncSession", /, *args: P.args, **kwargs: P.kwargs) -> T:
+def _awaitable(method: Callable[..., T]) -> Callable[..., Coroutine[Any, Any, T]]:
+    async def call(self: "AsyncSession", /, *args: Any, **kwargs: Any) -> T:
         return await self.run(method, self.blocking, *args, **kwargs)
 
     functools.update_wrapper(call, method)
