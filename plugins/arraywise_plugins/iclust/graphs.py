@@ -16,8 +16,8 @@ T = TypeVar("T")
 
 # Close neighbours count half once their correlation is this many standard errors from 0. Below
 # that, which rows are closest is mostly chance.
-CLOSE_Z = 5.0
-CLOSE_WEIGHT = 0.6
+_CLOSE_Z = 5.0
+_CLOSE_WEIGHT = 0.7
 
 
 def strips(
@@ -76,7 +76,7 @@ def close_graph(profiles: Profiles, together: bool, context: Context) -> csr_arr
     shared = profiles.decorrelated(), profiles.counts, together
     found = strips(_close_strip, len(profiles.scores), "neighbours", context, *shared)
     links, confidence = (vstack(part, format="csr") for part in zip(*found, strict=True))
-    return CLOSE_WEIGHT * balanced(links * links.T) * (confidence * confidence.T).sqrt()
+    return _CLOSE_WEIGHT * balanced(links * links.T) * (confidence * confidence.T).sqrt()
 
 
 def _close_strip(
@@ -89,5 +89,5 @@ def _close_strip(
     row, column = links.tocoo().coords
     samples = np.minimum(counts[rows][row], counts[column])
     z = np.arctanh(strip[row, column].clip(0, 0.99)) * np.sqrt(samples)
-    confidence = (1 / (1 + np.exp(CLOSE_Z - z))).astype(np.float32)
+    confidence = (1 / (1 + np.exp(_CLOSE_Z - z))).astype(np.float32)
     return links, csr_array((confidence, links.indices, links.indptr), links.shape)

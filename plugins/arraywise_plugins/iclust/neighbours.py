@@ -12,9 +12,9 @@ from arraywise_core import Floats
 from arraywise_plugins.iclust.arrays import Positions, Singles, frozen
 from arraywise_plugins.jit import summing_kernel
 
-# A link's weight is 1 / (rank + 10), times how far it is above the item's mean. The long tail
+# A link's weight is 1 / (rank + 20), times how far it is above the item's mean. The long tail
 # holds a cluster together across its tighter parts, at any size.
-_RANK_OFFSET = 10
+_RANK_OFFSET = 20
 # For close neighbours it is exp(-rank / 16) from each side, up to a rank where little is left.
 _CLOSE_SCALE, _CLOSE_RANKS = 16, 64
 # Past this many links, the light ones are thinned and those that stay weigh more.

@@ -1,7 +1,7 @@
 """From a matrix to what is searched: the similarity, its spectrum, and the number of clusters."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,8 +19,11 @@ from arraywise_plugins.iclust.ranks import Ranks
 from arraywise_plugins.iclust.spectrum import MOST_VECTORS, Spectrum
 from arraywise_plugins.iclust.sweeps import Similarity, Triplets
 
+Opposite: TypeAlias = Literal["together", "apart"]
+
 # The graph of independent rows has gaps of about 0.02 in its spectrum.
-_CHANCE_GAP, _CLEAR_GAP = 0.03, 0.08
+_CHANCE_GAP, _CLEAR_GAP, _DECISIVE_GAP = 0.03, 0.08, 0.16
+_FEWEST_VECTORS = 24
 _CLEARER = 1.3
 # An item's own information would dwarf the rest: the mean of its largest links stands in for it.
 _LINKS_IN_DIAGONAL = 10
@@ -31,7 +34,7 @@ class Problem:
     similarity: Similarity
     spectrum: Spectrum
     k: int
-    opposite: Literal["together", "apart"] | None = None
+    opposite: Opposite | None = None
     scores: Singles | None = None
     """Unit rows, unless the similarity was given."""
     interactions: Interactions | None = None
@@ -39,19 +42,12 @@ class Problem:
 
 
 def pair_problem(
-    values: Floats,
-    k: int | None,
-    options: PairSimilarityOptions,
-    context: Context,
-    vectors: int = 0,
+    values: Floats, k: int | None, options: PairSimilarityOptions, context: Context
 ) -> Problem:
-    """`vectors` asks for a spectrum that can seed that many clusters, whatever k is."""
-    if options.input_kind == "profiles":
-        if options.similarity == "information":
-            profiles = Profiles.for_information(Ranks.of(values))
-        else:
-            profiles = Profiles.for_correlation(values)
-        return _from_profiles(profiles, k, options, context, vectors=vectors)
+    if options.similarity == "information":
+        return _from_profiles(Profiles.for_information(Ranks.of(values)), k, options, context)
+    if options.similarity == "correlation":
+        return _from_profiles(Profiles.for_correlation(values), k, options, context)
     sign = -1 if options.similarity == "distance" else 1
     graph = given_graph(values, sign, context)
     spectrum = Spectrum.of(graph, k or MOST_VECTORS, context.rng(0))
@@ -77,11 +73,10 @@ def _from_profiles(
     options: SimilarityOptions,
     context: Context,
     interactions: Interactions | None = None,
-    vectors: int = 0,
 ) -> Problem:
     items = len(profiles.scores)
     apart, together, strongest = broad_graphs(profiles, context)
-    graphs = {"apart": apart, "together": together}
+    graphs: dict[Opposite, csr_array] = {"apart": apart, "together": together}
     if opposite := _fixed_opposite(options, profiles):
         graphs = {opposite: graphs[opposite]}
     synergy, triplets = _Synergy(np.ones(items), csr_array((items, items), dtype=np.float32)), None
@@ -93,28 +88,23 @@ def _from_profiles(
             interactions = rescaled._replace(triplets=Triplets(members, weights * (3 * items)))
         triplets = interactions.triplets
 
-    count = max(2 * k + 2, 24) if k else MOST_VECTORS
-    if k and options.normalize and len(graphs) == 1:
-        opposite, chosen, notes = next(iter(graphs)), k, []
-    else:
-        blended = [synergy.blend(graph) for graph in graphs.values()]
-        spectra = dict(
-            zip(graphs, context.map(_spectrum, blended, count, context.seed), strict=True)
-        )
-        opposite = opposite or _clearer_side(spectra["apart"], spectra["together"], k)
-        spectrum = spectra[opposite]
-        chosen, notes = k or spectrum.best_k(), _notes_on_k(k, spectrum)
+    blended = [synergy.blend(graph) for graph in graphs.values()]
+    count = max(2 * k + 2, _FEWEST_VECTORS) if k else MOST_VECTORS
+    spectra = dict(zip(graphs, context.map(_spectrum, blended, count, context.seed), strict=True))
+    opposite = opposite or _clearer_side(spectra["apart"], spectra["together"], k)
+    spectrum, graph = spectra[opposite], graphs[opposite]
+    notes, k = _notes_on_k(k, spectrum), k or spectrum.best_k()
 
-    if options.normalize:
-        graph = graphs[opposite] + close_graph(profiles, opposite == "together", context)
-        spectrum = _spectrum(synergy.blend(graph), max(chosen, vectors), context.seed)
-        pairs = scaled(graph, synergy.pair_factors * items**0.5)
-    else:
+    if not options.normalize:
         pairs = _plain_graph(_plain_values(profiles, opposite, context))
-    side: Literal["together", "apart"] = "apart" if opposite == "apart" else "together"
-    return Problem(
-        _similarity(pairs, triplets), spectrum, chosen, side, profiles.scores, interactions, notes
-    )
+    else:
+        # Where the data form a continuum, close neighbours show the best places to cut it.
+        if spectrum.gap(k) < _DECISIVE_GAP:
+            graph = graph + close_graph(profiles, opposite == "together", context)
+            spectrum = _spectrum(synergy.blend(graph), k, context.seed)
+        pairs = scaled(graph, synergy.pair_factors * (items / (degrees(graph).mean() or 1)) ** 0.5)
+    similarity = _similarity(pairs, triplets)
+    return Problem(similarity, spectrum, k, opposite, profiles.scores, interactions, notes)
 
 
 @dataclass(frozen=True)
@@ -134,7 +124,7 @@ def _spectrum(graph: csr_array, count: int, seed: int) -> Spectrum:
     return Spectrum.of(graph, count, np.random.default_rng(seed))
 
 
-def _fixed_opposite(options: SimilarityOptions, profiles: Profiles) -> str | None:
+def _fixed_opposite(options: SimilarityOptions, profiles: Profiles) -> Opposite | None:
     if profiles.binned is not None and not options.normalize:
         if options.opposite == "apart":
             raise InputError(
@@ -146,15 +136,16 @@ def _fixed_opposite(options: SimilarityOptions, profiles: Profiles) -> str | Non
     return "apart" if profiles.binned is None else None
 
 
-def _clearer_side(apart: Spectrum, together: Spectrum, k: int | None) -> str:
-    """Information ignores sign, but sign tells clusters apart where the data are few or form a
-    continuum. So opposite items are joined only if the spectra speak for it."""
-    size = k or together.best_k()
-    if together.gap(size) > _CLEARER * apart.gap(size) + _CHANCE_GAP:
-        if k or together.gap(size) * _CLEARER > apart.gap(apart.best_k()):
-            return "together"
-    elif k and apart.gap(apart.best_k(least=k + 2)) > max(_CLEAR_GAP, apart.gap(k)):
-        # There are more separate pieces than clusters: let opposite ones be the first to merge.
+def _clearer_side(apart: Spectrum, together: Spectrum, given_k: int | None) -> Opposite:
+    """Information ignores sign, but sign tells clusters apart where samples are few or the data
+    form a continuum. So opposite items are joined only if the spectra speak for it."""
+    k = given_k or together.best_k()
+    rival = apart.gap(k if given_k else apart.best_k())
+    is_clearer = together.gap(k) > _CLEARER * rival + _CHANCE_GAP
+    is_as_clear = together.gap(k) > max(_CLEAR_GAP, rival / _CLEARER)
+    # With more separate pieces than clusters, opposite ones should be the first to merge.
+    has_more_pieces = apart.gap(apart.best_k(least=k + 2)) > max(_CLEAR_GAP, rival)
+    if is_clearer or has_more_pieces or (is_as_clear and not together.agrees(apart, k)):
         return "together"
     return "apart"
 

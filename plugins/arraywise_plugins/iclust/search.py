@@ -12,7 +12,7 @@ from arraywise_plugins.iclust.sweeps import Similarity, State
 
 # T starts at the similarity that clustering gains, over this. It is then halved until the soft
 # clusters are still the ones that were found.
-_GAIN_OVER_TEMPERATURE = 12
+_GAIN_OVER_TEMPERATURE = 20
 _MOST_COOLINGS = 10
 _LARGEST_RELABELLED_SHARE = 0.03
 _LEAST_KEPT_OF_CLUSTER = 0.7

@@ -48,6 +48,11 @@ class Spectrum(NamedTuple):
             range(least, len(self.values)), key=self.gap, default=min(least, len(self.vectors))
         )
 
+    def agrees(self, other: "Spectrum", k: int) -> bool:
+        """Whether each of this graph's k leading divisions is mostly one of the other's too."""
+        overlap = self.vectors[:, :k].T @ other.vectors[:, :k]
+        return bool(np.linalg.svd(overlap, compute_uv=False).min() ** 2 > 0.5)
+
     def seed_labels(self, k: int, rng: np.random.Generator) -> Ints:
         """k-means on the directions of the items' leading coordinates. No cluster is empty."""
         points = self.vectors[:, :k]

@@ -28,10 +28,10 @@ def tradeoff_curve(
     options: PairSimilarityOptions,
     context: Context,
 ) -> Findings:
-    """One similarity serves every k, so that all the points are on one scale."""
+    """The similarity made for the largest k serves every k, so that all the points are on one scale."""
     check_size(values.shape, max(ks), options, context)
     usable = usable_rows(values, max(ks), options.input_kind == "profiles")
-    problem = pair_problem(values[usable], None, options, context, vectors=max(ks))
+    problem = pair_problem(values[usable], max(ks), options, context)
     points, converged = [], True
     for k in ks:
         found = partitions(problem.similarity, problem.spectrum, k, options, context)
