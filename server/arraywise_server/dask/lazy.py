@@ -14,7 +14,7 @@ from arraywise_core.errors import InputError
 T = TypeVar("T")
 
 # Small against a worker's memory, since a step holds several temporaries of this size.
-CELLS_IN_CHUNK = 1 << 21
+_CELLS_IN_CHUNK = 1 << 21
 
 
 def as_lazy_matrix(x: Any) -> Any:
@@ -25,7 +25,7 @@ def as_lazy_matrix(x: Any) -> Any:
         raise InputError(f"the matrix must hold numbers, not {x.dtype}", "matrix")
     if np.isnan(x.shape).any():
         raise InputError("the Dask array's shape is unknown; call compute_chunk_sizes()", "matrix")
-    chunks = (max(1, CELLS_IN_CHUNK // max(1, x.shape[1])), -1)
+    chunks = (max(1, _CELLS_IN_CHUNK // max(1, x.shape[1])), -1)
     array = x if isinstance(x, da.Array) else da.from_array(x, chunks=chunks, name=False)
     return in_row_chunks(array, chunks[0]).map_blocks(_as_doubles, meta=np.empty((0, 0)))
 

@@ -1,5 +1,6 @@
 """What runs on a Dask worker."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -33,11 +34,11 @@ def run_item(item: Sealed, call: tuple[Callable[..., Any], tuple[Any, ...]]) -> 
         return function(item.content, *shared)
 
 
-@dataclass(frozen=True)
 class Partition:
     """Consecutive blocks that one task handles, so that a pass costs few messages."""
 
-    slices: Sequence[slice]
+    def __init__(self, slices: Sequence[slice]) -> None:
+        self.slices = slices
 
     @property
     def rows(self) -> slice:
@@ -48,11 +49,11 @@ class Partition:
         values: Floats,
         at_random: Bools | None,
         previous: tuple[States, Any] | None,
-        call: tuple[Callable[..., Any], tuple[Any, ...]],
+        call: bytes,
         add_up: bool,
     ) -> tuple[States, list[Any]]:
         """The blocks' new states, and what the function returned for them."""
-        function, shared = call
+        function, shared = pickle.loads(call)
         blocks = self._blocks(values, at_random, previous)
         with single_threaded_blas:
             returned = (function(block, *shared) for block in blocks)
@@ -64,7 +65,7 @@ class Partition:
         values: Floats,
         at_random: Bools | None,
         previous: tuple[States, Any] | None,
-        call: tuple[Callable[..., Any], tuple[Any, ...]],
+        call: bytes,
         dtype: DTypeLike,
     ) -> NDArray[Any]:
         _, answers = self.step(values, at_random, previous, call, add_up=False)

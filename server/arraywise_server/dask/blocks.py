@@ -1,0 +1,102 @@
+"""Row blocks that stay on Dask workers."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import reduce
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import cloudpickle
+import dask.array as da
+import numpy as np
+from dask.delayed import delayed
+from distributed import futures_of
+from numpy.typing import DTypeLike, NDArray
+
+from arraywise_core.context import RowBlocks, add_parts, block_slices
+from arraywise_core.matrix import Matrix
+from arraywise_server.dask.lazy import in_row_chunks
+from arraywise_server.dask.work import Partition
+from arraywise_server.slabs import is_lazy
+
+if TYPE_CHECKING:
+    from arraywise_server.dask.executor import DaskContext
+
+T = TypeVar("T")
+
+# Few large partitions cost least to schedule, but a worker spills and reloads whole ones.
+_MOST_BYTES_IN_PARTITION = 1 << 27
+_PARTITIONS_IN_MEMORY_OF_THREAD = 32
+
+
+class DaskBlocks(RowBlocks):
+    """A pass is one task for each partition, and Dask runs it where that partition's rows are."""
+
+    def __init__(self, context: "DaskContext", matrix: Matrix, min_rows: int) -> None:
+        self._context = context
+        self._is_lazy = is_lazy(matrix.values)
+        self._partitions = self._partition(block_slices(matrix.shape, min_rows), matrix)
+        self._values = self._place_rows(matrix.values)
+        self._masks = self._place_rows(matrix.at_random)
+        self._steps: list[Any] = [None] * len(self._partitions)
+
+    def stream(self, function: Callable[..., T], *shared: Any) -> Iterator[T]:
+        return self._pass(function, shared, add_up=False)
+
+    def sum(self, function: Callable[..., T], *shared: Any) -> T:
+        total: T = reduce(add_parts, self._pass(function, shared, add_up=True))
+        return total
+
+    def collect(
+        self,
+        function: Callable[..., NDArray[Any]],
+        *shared: Any,
+        row_shape: tuple[int, ...],
+        dtype: DTypeLike = np.float64,
+    ) -> NDArray[Any]:
+        call = cloudpickle.dumps((function, shared))
+        pieces = [
+            da.from_delayed(
+                delayed(partition.collect)(*inputs, call, dtype),
+                (partition.rows.stop - partition.rows.start, *row_shape),
+                meta=np.empty((0,) * (1 + len(row_shape)), dtype),
+            )
+            for partition, *inputs in zip(*self._inputs(), strict=True)
+        ]
+        stacked: NDArray[Any] = da.concatenate(pieces)
+        return stacked if self._is_lazy else np.asarray(stacked)
+
+    def _pass(
+        self, function: Callable[..., Any], shared: tuple[Any, ...], add_up: bool
+    ) -> Iterator[Any]:
+        # The call travels inside each task. As a dependency, it would draw tasks, and so their
+        # rows, to whichever worker held it.
+        call, client = cloudpickle.dumps((function, shared)), self._context.client
+        self._steps = client.map(
+            Partition.step, *self._inputs(), call=call, add_up=add_up, pure=False
+        )
+        # A second task picks out the answers, so that the states never leave their worker.
+        answers = client.map(operator.itemgetter(1), self._steps, pure=False)
+        for returned in self._context.results(answers, ahead=len(answers)):
+            yield from returned
+
+    def _inputs(self) -> tuple[list[Any], ...]:
+        return self._partitions, self._values, self._masks, self._steps
+
+    def _partition(self, slices: list[slice], matrix: Matrix) -> list[Partition]:
+        workers, threads = self._context.workers.values(), self._context.threads
+        memory = min((worker["memory_limit"] or np.inf) / worker["nthreads"] for worker in workers)
+        size = min(_MOST_BYTES_IN_PARTITION, memory / _PARTITIONS_IN_MEMORY_OF_THREAD)
+        count = min(len(slices), threads * int(np.ceil(matrix.values.nbytes / size / threads)))
+        bounds = (len(slices) * i // count for i in range(count + 1))
+        return [Partition(slices[start:stop]) for start, stop in pairwise(bounds)]
+
+    def _place_rows(self, array: Any) -> list[Any]:
+        if array is None:
+            return [None] * len(self._partitions)
+        context, rows = self._context, [partition.rows for partition in self._partitions]
+        if is_lazy(array):
+            chunked = in_row_chunks(array, tuple(r.stop - r.start for r in rows))
+            return sorted(futures_of(context.client.persist(chunked)), key=lambda f: f.key)
+        slots = [name for name, w in context.workers.items() for _ in range(w["nthreads"])]
+        return [context.place(array[r], slots[i % len(slots)]) for i, r in enumerate(rows)]

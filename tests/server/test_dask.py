@@ -1,0 +1,159 @@
+"""The built-in plugins on a real scheduler with two worker processes."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+from servers import running_server
+
+import arraywise as aw
+from arraywise.embedded import EmbeddedSession
+from arraywise_core import Imputation, Imputer, Matrix
+from arraywise_server.engine import Engine
+from arraywise_server.registry import Registry
+from planted import planted
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+zarr = pytest.importorskip("zarr")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **settings) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def x():
+    x = planted(rows=3000, columns=30)[0]
+    x[3], x[8] = np.nan, 2.0
+    return x
+
+
+def assert_same(spread, local):
+    assert spread.fields == local.fields
+    for name, array in local.raw.arrays.items():
+        found = np.asarray(spread.raw.arrays[name].values)
+        if array.values.dtype.kind == "f":
+            np.testing.assert_allclose(found, array.values, rtol=1e-6, atol=1e-6, err_msg=name)
+        else:
+            np.testing.assert_array_equal(found, array.values, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, **where: aw.impute(x, **where),
+        lambda x, **where: aw.robust_svd(x, **where),
+        lambda x, **where: aw.cluster(x[:900], k=3, **where),
+        lambda x, **where: aw.cluster(x[:60], k=3, method="iclust-triplet", **where),
+        lambda x, **where: aw.tool(x[:1500], "mutual_information", **where),
+    ],
+    ids=["impute", "svd", "pairwise", "triplet", "information"],
+)
+def test_results_match_local_ones(cluster, x, call):
+    assert_same(call(x, dask=cluster), call(x))
+
+
+def test_zarr_in_gives_lazy_results(cluster, x, tmp_path):
+    raw = np.exp2(x + np.linspace(10, 25, len(x))[:, None]).astype(np.float32)
+    stored = zarr.create_array(tmp_path / "x.zarr", data=raw, chunks=(700, 20))
+    result, local = aw.impute(stored, dask=cluster), aw.impute(raw)
+    assert isinstance(result.completed, da.Array)
+    assert isinstance(result.sd, da.Array)
+    with cluster.as_current():
+        assert_same(result, local)
+        np.testing.assert_allclose(result.draws(1)[0], local.draws(1)[0], rtol=1e-6)
+
+
+def test_dask_array_uses_the_current_client(cluster, x):
+    with cluster.as_current():
+        result = aw.robust_svd(da.from_array(x, chunks=(1000, 10)), rank=3)
+        assert isinstance(result.fitted, da.Array)
+        assert_same(result, aw.robust_svd(x, rank=3))
+
+
+def test_dask_array_without_a_cluster_is_read_into_memory(x):
+    assert_same(aw.impute(da.from_array(x[:100])), aw.impute(x[:100]))
+
+
+def test_input_rules_hold_for_lazy_arrays(cluster, x):
+    bad = x.copy()
+    bad[2500, 4] = np.inf
+    with pytest.raises(aw.InputError, match=r"row 2501 .* column 5 .* \+Inf"):
+        aw.impute(da.from_array(bad, chunks=1000), dask=cluster)
+
+
+def test_a_simple_plugin_gets_a_plain_array(cluster, x):
+    class Zeros(Imputer):
+        name = "zeros"
+
+        def impute(self, matrix, options, context):
+            assert type(matrix.values) is np.ndarray
+            return Imputation(np.zeros(matrix.shape))
+
+    session = EmbeddedSession(Engine(Registry([Zeros()])))
+    result = session.impute(da.from_array(x[10:]), "zeros", dask=cluster)
+    np.testing.assert_array_equal(result.completed, np.nan_to_num(x[10:]))
+
+
+def context_on(cluster, check=lambda: None):
+    from arraywise_server.dask.executor import DaskExecutor
+
+    return DaskExecutor(cluster).context(0, print, check)
+
+
+def test_blocks_stay_on_their_workers(cluster, x):
+    with context_on(cluster) as context:
+        blocks = context.row_blocks(Matrix(x))
+        homes = [
+            blocks.map(lambda block: (os.getpid(), block.values.ctypes.data)) for _ in range(4)
+        ]
+    assert len({pid for pid, _ in homes[0]}) == 2
+    assert all(home == homes[0] for home in homes)
+
+
+def test_cancelling_stops_further_tasks(cluster, tmp_path):
+    def slow(number, folder):
+        (folder / str(number)).touch()
+        time.sleep(0.2)
+
+    def cancel_once_started():
+        if any(tmp_path.iterdir()):
+            raise aw.CancelledError("enough")
+
+    with pytest.raises(aw.CancelledError), context_on(cluster, cancel_once_started) as context:
+        context.map(slow, range(200), tmp_path)
+    while any(cluster.processing().values()):
+        time.sleep(0.1)
+    assert len(list(tmp_path.iterdir())) <= 4 * context.threads
+
+
+def test_server_runs_jobs_on_the_cluster(cluster, x):
+    with (
+        running_server("--dask", cluster.scheduler.address) as server,
+        aw.connect(server.address) as client,
+        distributed.get_task_stream(cluster) as tasks,
+    ):
+        assert_same(client.robust_svd(x, rank=3), aw.robust_svd(x, rank=3))
+    assert len({task["worker"] for task in tasks.data}) == 2
+
+
+def test_a_killed_worker_does_not_lose_the_job(cluster, x):
+    reports, victim = [], min(cluster.run(os.getpid).values())
+
+    def kill_midway(stage, share):
+        reports.append(stage)
+        if len(reports) == 2:
+            os.kill(victim, signal.SIGKILL)
+
+    result = aw.robust_svd(x, dask=cluster, progress=kill_midway)
+    assert victim not in cluster.run(os.getpid).values()
+    assert_same(result, aw.robust_svd(x))
