@@ -20,7 +20,7 @@ def _has(package: str) -> bool:
 
 def need(*packages: str) -> None:
     if absent := [package for package in packages if not _has(package)]:
-        pytest.skip(f"needs R with {', '.join(absent)}; run: clients/r/install.sh --dev")
+        pytest.skip(f"needs R with {', '.join(absent)}; run: make r-dev")
 
 
 def install(library: Path) -> dict[str, str]:

@@ -34,7 +34,7 @@ def r(tmp_path_factory):
     """Evaluates R code, in which `x` is X."""
     r_side.need("SingleCellExperiment")
     if not importlib.util.find_spec("rpy2"):
-        pytest.skip("needs rpy2; run: clients/r/install.sh --dev")
+        pytest.skip("needs rpy2; run: make r-dev")
     rinterface()
     from rpy2 import robjects
 

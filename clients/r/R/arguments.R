@@ -39,7 +39,7 @@ as_option <- function(value, name) {
   if (is.null(value)) {
     return(NULL)
   }
-  is_plain <- is.numeric(value) || is.logical(value) || is.character(value) || is.factor(value)
+  is_plain <- any(is.numeric(value), is.logical(value), is.character(value), is.factor(value))
   if (is.list(value) || (is_plain && length(value) != 1)) {
     return(lapply(unname(value), as_option, name))
   }

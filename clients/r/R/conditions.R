@@ -87,7 +87,7 @@ quoted <- function(x) {
   toString(sQuote(x, FALSE))
 }
 
-`%||%` <- function(x, otherwise) {
+`%||%` <- function(x, otherwise) { # nolint: object_name_linter.
   if (is.null(x)) otherwise else x
 }
 

@@ -109,8 +109,11 @@ set_assay <- function(x, name, values) {
 get_annotation <- function(x, dim) {
   if (is_eset(x)) {
     if (dim == "row") Biobase::fData(x) else Biobase::pData(x)
+  } else if (dim == "row") {
+    # With names, this fails if one of them is NA.
+    SummarizedExperiment::rowData(x, use.names = FALSE)
   } else {
-    if (dim == "row") SummarizedExperiment::rowData(x) else SummarizedExperiment::colData(x)
+    SummarizedExperiment::colData(x)
   }
 }
 

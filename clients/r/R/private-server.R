@@ -64,7 +64,8 @@ server_environment <- function(token) {
 r_library_path <- function() {
   script <- 'unset LD_LIBRARY_PATH; . "$0" && printf %s "$LD_LIBRARY_PATH"'
   arguments <- c("-c", script, file.path(R.home("etc"), "ldpaths"))
-  strsplit(processx::run("/bin/sh", arguments, error_on_status = FALSE)$stdout, ":", fixed = TRUE)[[1]]
+  printed <- processx::run("/bin/sh", arguments, error_on_status = FALSE)$stdout
+  strsplit(printed, ":", fixed = TRUE)[[1]]
 }
 
 announced_address <- function(process, log) {

@@ -49,6 +49,13 @@ test_that("only an earlier result is overwritten", {
   expect_refusal(aw_impute(se), "already has", "name")
 })
 
+test_that("a feature without a name does not stop a result from being added", {
+  rownames(se)[2] <- NA
+  svd <- aw_robust_svd(se, 2)
+  added <- SummarizedExperiment::rowData(aw_add(se, svd, "svd"), use.names = FALSE)
+  expect_identical(added$svd_outlying_rows, unname(svd$outlying_rows))
+})
+
 test_that("an unnamed assay stays first", {
   imputed <- aw_impute(SummarizedExperiment::SummarizedExperiment(x))
   expect_identical(assay(imputed), x)
