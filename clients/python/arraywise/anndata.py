@@ -116,7 +116,7 @@ def _placed(result: AnalysisResult, sides: dict[str, str]) -> Iterator[tuple[str
             case ["var", "obs"]:
                 yield name, "layers", np.ascontiguousarray(values.T)
             case [str(side)] if name == "labels":
-                clusters = pd.Index(map(str, range(result.k)), dtype=object)
+                clusters = pd.Index([str(number) for number in range(result.k)])
                 yield name, side, pd.Categorical.from_codes(values, clusters)
             case [str(side)]:
                 yield name, side, values

@@ -75,7 +75,7 @@ def findings_of(result: AnalysisResult) -> list[str]:
     return found
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer[Any], noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -185,12 +185,6 @@ def _clusters(result: ClusterResult) -> list[str]:
     ]
     if unplaced := np.count_nonzero(labels < 0):
         found.append(f"{counted(unplaced, noun)} could not be placed (label -1).")
-    signs = array_of(result, "sign")
-    if signs is not None and (opposed := np.count_nonzero(signs[labels >= 0] < 0)):
-        found.append(
-            "Information ignores sign, so a cluster also holds mirror images of its profile: "
-            f"{counted(opposed, noun)} in all (sign -1)."
-        )
     if (coherence := array_of(result, "coherence")) is not None:
         enriched = np.count_nonzero(coherence > 0)
         found.append(f"An annotation is enriched in {enriched} of the clusters.")

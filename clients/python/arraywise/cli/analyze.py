@@ -2,7 +2,7 @@
 
 import hashlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,7 +27,7 @@ _OPTIONS_OF_STEP = {
 _NOT_REPEATED = ("server", "timeout", "as_json", "quiet")
 
 
-def _analysing(*names: str, **settings: Any) -> Any:
+def _analysing(*names: str, **settings: Any) -> Callable[[flags.Command], flags.Command]:
     return click.option(*names, cls=flags.SectionOption, section="Analysis", **settings)
 
 
@@ -82,7 +82,7 @@ def analyze(job: Job, output: Path, table_format: str, **options: Any) -> None:
     job.outputs.check(page_path, parameters_path, *paths.values())
 
     given = {name: value for name, value in options.items() if value is not None}
-    steps = {
+    steps: dict[str, Any] = {
         step: {name: given[name] for name in names if given.get(name, False) is not False}
         for step, names in _OPTIONS_OF_STEP.items()
     }

@@ -8,21 +8,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from arraywise.plots import clustering, decomposition, dependence, imputation
-from arraywise.plots.canvas import new_axes
+from arraywise.plots.canvas import FULL_WIDTH, new_axes
 from arraywise.results import AnalysisResult
 from arraywise.results.clustering import ClusterResult
 from arraywise.results.decomposition import Projection, SvdResult
 from arraywise.results.imputation import ImputeResult
 from arraywise_core.errors import InputError
 
-HALF, WIDE, LARGE, STRIP = (5.2, 3.9), (10.4, 4.2), (10.4, 6.2), (10.4, 2.7)
+Size = tuple[float, float]
+HALF = (FULL_WIDTH / 2, 3.9)
+STRIP, WIDE, LARGE = ((FULL_WIDTH, height) for height in (2.7, 4.2, 6.2))
 
 
 class Plot(NamedTuple):
     draw: Callable[..., None]
     needs: tuple[str, ...] = ()
     """Fields beyond the core of a result, which a third-party plugin may not give."""
-    size: tuple[float, float] = HALF
+    size: Size | Callable[[AnalysisResult], Size] = HALF
     """In inches."""
 
 
@@ -50,7 +52,7 @@ _PLOTS: dict[type[AnalysisResult], list[Plot]] = {
     Projection: [_MARKERS, _OUTLIER_MAP],
     ClusterResult: [
         Plot(clustering.heatmap, size=LARGE),
-        Plot(clustering.profiles, size=LARGE),
+        Plot(clustering.profiles, size=clustering.size_of_profiles),
         Plot(clustering.tradeoff, ("temperature", "information", "mean_similarity")),
         Plot(dependence.information),
         Plot(dependence.nonlinear_pairs, size=STRIP),
@@ -85,7 +87,7 @@ class Plots:
         plot = self._plots[name]
 
         def draw(*, ax: Axes | None = None, **settings: Any) -> Figure:
-            ax = ax or new_axes(plot.size)
+            ax = ax or new_axes(plot.size(self._result) if callable(plot.size) else plot.size)
             figure = ax.figure.figure  # past any subfigure
             plot.draw(self._result, ax, **settings)
             return figure

@@ -24,6 +24,7 @@ DIVERGING = LinearSegmentedColormap.from_list(
     "arraywise", ["#053061", "#4393C3", "#FFFFFF", "#D6604D", "#67001F"]
 ).with_extremes(bad="#C4C9CE")
 SMALL_TEXT = 8
+FULL_WIDTH = 10.4  # inches, which fill the report's page at about 100 pixels each
 MOST_PIXELS = 400
 """Along each side of a heat map: about what a page can show."""
 
@@ -48,7 +49,7 @@ def panels(ax: Axes, count: int, per_row: int, **sharing: Any) -> list[Axes]:
     place = ax.get_subplotspec()
     assert place is not None
     grid = place.subgridspec(-(-count // per_row), per_row)
-    made: list[Axes] = list(np.ravel(grid.subplots(**sharing)))  # type: ignore[arg-type]
+    made: list[Axes] = list(np.ravel(grid.subplots(**sharing)))
     for unused in (ax, *made[count:]):
         unused.remove()
     return made[:count]

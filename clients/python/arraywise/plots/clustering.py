@@ -1,6 +1,7 @@
 """Figures of a clustering."""
 
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -58,19 +59,23 @@ def profiles(result: AnalysisResult, ax: Axes, groups: Any = None) -> None:
     scores = standardised(items.values[:, across]) * _signs(result)[:, None]
     clusters, sizes = np.unique(labels[labels >= 0], return_counts=True)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_PROFILES])
-    per_row = int(np.ceil(np.sqrt(len(shown))))
+    per_row = _grid_for(len(shown))[1]
     grid = canvas.panels(ax, len(shown), per_row, sharey=True)
     for place, (panel, i) in enumerate(zip(grid, shown, strict=True)):
         members = scores[labels == clusters[i]]
         seen = np.flatnonzero(~np.isnan(members).all(axis=0))
         low, median, high = np.nanquantile(members[:, seen], [0.1, 0.5, 0.9], axis=0)
-        dense = {"color": canvas.BLUE, "rasterized": len(seen) > canvas.MOST_PIXELS}
+        dense: dict[str, Any] = {"color": canvas.BLUE, "rasterized": len(seen) > canvas.MOST_PIXELS}
         panel.fill_between(seen, low, high, alpha=0.22, linewidth=0, **dense)
         panel.plot(seen, median, linewidth=1.1, **dense)
         panel.set_xticks([])
         _divide_groups(panel, group_of, named=False)
         canvas.finish(panel, y="" if place % per_row else "sd")
         panel.set_title(f"Cluster {clusters[i]} ({sizes[i]:,})", loc="left", fontsize=9)
+
+
+def size_of_profiles(result: AnalysisResult) -> tuple[float, float]:
+    return canvas.FULL_WIDTH, 1 + 1.4 * _grid_for(min(result.k, _MOST_PROFILES))[0]
 
 
 def tradeoff(result: AnalysisResult, ax: Axes) -> None:
@@ -80,13 +85,17 @@ def tradeoff(result: AnalysisResult, ax: Axes) -> None:
         values = on_working_scale(result).values[np.ix_(positions, positions)]
     else:
         values = profiles_of(result).values[positions]
-    ks = sorted({k for k in (2, 5, 10, 20, result.k) if 2 <= k <= max(2, len(positions) // 3)})
+    ks = sorted({k for k in (2, 5, 10, 20, result.k) if k <= len(positions) // 2} or {1})
+    decided = {**result.options, **result.raw.values}
+    settings: dict[str, Any] = {
+        n: decided[n] for n in ("similarity", "normalize", "opposite") if n in decided
+    }
     found = result.session.tool(
         Input(Matrix(values)),
         "tradeoff",
         k=ks,
-        similarity=result.options.get("similarity", "information"),
         transform="none",
+        **settings,
         seed=result.seed,
     )
     curve(found, ax)
@@ -96,12 +105,15 @@ def curve(result: AnalysisResult, ax: Axes) -> None:
     """One line for each k, from the highest temperature to the lowest."""
     columns = ("k", "temperature", "information", "mean_similarity")
     ks, temperature, information, similarity = (plain(result, f"curve.{c}") for c in columns)
-    for place, k in enumerate(np.unique(ks)):
+    colours = cycle(canvas.PALETTE)
+    for k in np.unique(ks):
         points = np.flatnonzero(ks == k)[np.argsort(-temperature[ks == k])]
-        style = {"color": canvas.PALETTE[place % len(canvas.PALETTE)], "markersize": 3.5}
-        ax.plot(information[points], similarity[points], "o-", label=f"k = {k:g}", **style)
+        x, y, colour = information[points], similarity[points], next(colours)
+        ax.plot(x, y, "o-", label=f"k = {k:g}", color=colour, markersize=3.5)
     ax.legend(frameon=False, fontsize=canvas.SMALL_TEXT, loc="lower right")
-    canvas.finish(ax, "Trade-off curve", "information kept, I(C;i)", "mean similarity in a cluster")
+    canvas.finish(
+        ax, "Trade-off curve", "information kept, I(C;i), in bits", "mean similarity in a cluster"
+    )
 
 
 def profiles_of(result: AnalysisResult) -> Matrix:
@@ -119,13 +131,20 @@ def sample_of_items(result: AnalysisResult, most: int) -> Ints:
     return np.sort(np.random.default_rng(result.seed).permutation(placed)[:most])
 
 
+def _grid_for(panels: int) -> tuple[int, int]:
+    rows = -(-panels // 4)
+    return rows, -(-panels // rows)
+
+
 def _is_square(result: AnalysisResult) -> bool:
     return result.options.get("similarity") in ("precomputed", "distance")
 
 
 def _signs(result: AnalysisResult) -> Any:
     signs = array_of(result, "sign")
-    return np.ones(len(plain(result, "labels"))) if signs is None else np.where(signs < 0, -1, 1)
+    if signs is None or result.raw.values.get("opposite") == "apart":
+        return np.ones(len(plain(result, "labels")))
+    return np.where(signs < 0, -1, 1)
 
 
 def _sample_order(result: AnalysisResult, groups: Any, items: Matrix) -> tuple[Ints, Names]:

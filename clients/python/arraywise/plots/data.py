@@ -8,7 +8,7 @@ import numpy as np
 from arraywise.inputs import as_groups
 from arraywise.results import AnalysisResult
 from arraywise_core.errors import InputError
-from arraywise_core.matrix import Floats, Ints, Matrix, Names
+from arraywise_core.matrix import Floats, Matrix, Names
 from arraywise_server.survey import survey
 from arraywise_server.transform import choose_transform
 
@@ -62,7 +62,3 @@ def standardised(values: Floats) -> Floats:
     spread = np.sqrt(row_means(centred**2))
     scores: Floats = centred / np.where(spread > 0, spread, 1)[:, None]
     return scores
-
-
-def evenly_spaced(positions: Ints, most: int) -> Ints:
-    return positions[np.linspace(0, len(positions) - 1, min(most, len(positions))).astype(int)]

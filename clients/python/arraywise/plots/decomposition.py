@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
 from scipy.special import ndtri
 
 from arraywise.display import array_of, number_of, outlyingness, percent
 from arraywise.plots import canvas
-from arraywise.plots.data import evenly_spaced, groups_of, names_along, plain
+from arraywise.plots.data import groups_of, names_along, plain
 from arraywise.results import AnalysisResult
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Floats, Ints, Names
 
-_MOST_NAMED_POINTS = 8
+_MOST_NAMED = 8
 _MOST_LEGEND_ENTRIES = 16
 _MOST_VECTOR_POINTS = 500  # more are drawn as pixels, which keeps SVG and PDF small
 _STRONGEST_RESIDUAL_SHOWN = 10
@@ -122,7 +123,7 @@ def normal(result: AnalysisResult, ax: Axes) -> None:
     expected = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     # Even steps along the normal axis keep the tails and thin out the crowded middle.
     steps = np.linspace(expected[0], expected[-1], _POINTS_IN_NORMAL_PLOT)
-    shown = np.union1d(np.searchsorted(expected, steps), evenly_spaced(np.arange(len(ordered)), 2))
+    shown = np.unique(np.searchsorted(expected, steps))
     ax.axline((0, 0), (1, 1), color=canvas.GREY, linewidth=1)
     ax.plot(expected[shown], ordered[shown], ".", color=canvas.BLUE, markersize=4)
     if cutoff := number_of(result, "cell_cutoff"):
@@ -142,7 +143,7 @@ def _largest(scores: Any, count: int) -> Ints:
 
 def _scatter(ax: Axes, x: Floats, y: Floats, total: int, **style: Any) -> Any:
     crowded = total > _MOST_VECTOR_POINTS
-    defaults = {"s": 6 if crowded else 28, "alpha": 0.85, "linewidths": 0}
+    defaults: dict[str, Any] = {"s": 6 if crowded else 28, "alpha": 0.85, "linewidths": 0}
     return ax.scatter(x, y, rasterized=crowded, **(defaults | style))
 
 
@@ -168,33 +169,35 @@ def _scatter_by_group(ax: Axes, x: Floats, y: Floats, groups: Names | None, flag
         legend.append((_scatter(ax, x[flagged], y[flagged], len(x), **ring), "outlying"))
     ax.margins(0.08)
     if legend:
-        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handletextpad": 0.2}
-        ax.legend(*zip(*legend, strict=True), frameon=False, fontsize=canvas.SMALL_TEXT, **beside)
+        handles, names = zip(*legend, strict=True)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        ax.legend(handles, names, frameon=False, fontsize=canvas.SMALL_TEXT, **beside)
 
 
 def _name_points(
     ax: Axes, x: Floats, y: Floats, names: Names, chosen: Bools, priority: Floats
 ) -> None:
-    """Name the chosen points in order of priority, but for those whose name would cover another."""
+    """Name the chosen points in order of priority, each at a corner that no other name covers."""
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    taken: list[tuple[float, float, float]] = []
-    for i in np.flatnonzero(chosen)[np.argsort(-priority[chosen], kind="stable")]:
+    taken: list[Bbox] = []
+    for i in np.flatnonzero(chosen)[np.argsort(-priority[chosen], kind="stable")][:_MOST_NAMED]:
         label = canvas.as_label(names[i])
         # In shares of the axes, at the default size of the figure.
         across, up = (x[i] - left) / (right - left), (y[i] - bottom) / (top - bottom)
-        width, side = 0.018 * len(label) + 0.02, -1 if across > 0.5 else 1
-        start, end = sorted((across, across + side * width))
-        if any(abs(up - u) < 0.045 and start < e and s < end for s, e, u in taken):
-            continue
-        text = ax.annotate(
-            label,
-            (x[i], y[i]),
-            (6 * side, 3),
-            textcoords="offset points",
-            horizontalalignment="left" if side > 0 else "right",
-            fontsize=canvas.SMALL_TEXT,
-        )
-        text.set_in_layout(False)
-        taken.append((start, end, up))
-        if len(taken) == _MOST_NAMED_POINTS:
-            break
+        width, height = 0.022 * len(label) + 0.03, 0.055
+        inward = -1 if across > 0.5 else 1
+        for rise, side in product((1, -1), (inward, -inward)):
+            box = Bbox([(across, up), (across + side * width, up + rise * height)])
+            if 0 <= box.x1 <= 1.02 and not box.count_overlaps(taken):
+                taken.append(box)
+                text = ax.annotate(
+                    label,
+                    (x[i], y[i]),
+                    (5 * side, 2 * rise),
+                    textcoords="offset points",
+                    horizontalalignment="left" if side > 0 else "right",
+                    verticalalignment="bottom" if rise > 0 else "top",
+                    fontsize=canvas.SMALL_TEXT,
+                )
+                text.set_in_layout(False)
+                break

@@ -47,7 +47,8 @@ class Pairs:
 
     def strongest(self) -> list[tuple[int, int]]:
         """The pairs with the largest excess, no item twice."""
-        left, found = self.excess.copy(), []
+        left = self.excess.copy()
+        found: list[tuple[int, int]] = []
         while len(found) < _PAIRS_DRAWN and not np.isnan(left).all():
             i, j = divmod(int(np.nanargmax(left)), len(left))
             found.append((i, j))
@@ -86,8 +87,8 @@ def information(result: AnalysisResult, ax: Axes) -> None:
         grid, _gaussian_bits(grid), "--", color=canvas.INK, linewidth=1, label="linear, Gaussian"
     )
     rows, columns = np.transpose(pairs.strongest())
-    ring = {"facecolors": "none", "edgecolors": canvas.RED, "label": "least linear pairs"}
-    ax.scatter(pairs.correlation[rows, columns], pairs.information[rows, columns], **ring)
+    x, y = pairs.correlation[rows, columns], pairs.information[rows, columns]
+    ax.scatter(x, y, facecolors="none", edgecolors=canvas.RED, label="least linear pairs")
     ax.set_ylim(span)
     ax.legend(frameon=False, fontsize=canvas.SMALL_TEXT, loc="upper center")
     canvas.finish(ax, "Information against correlation", "correlation", "information (bits)")

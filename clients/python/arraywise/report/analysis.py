@@ -65,7 +65,7 @@ class Analysis:
 def run_analyses(session: Session, matrix: Matrix, plan: Plan) -> Analysis:
     found = survey(matrix)
     matrix, decisions = found.matrix, list(found.notes)
-    call = {"seed": plan.seed, "timeout": plan.timeout, "progress": plan.progress}
+    call: dict[str, Any] = {"seed": plan.seed, "timeout": plan.timeout, "progress": plan.progress}
     # The SVD needs no fills, and it sees no groups: whether they separate is then a finding.
     svd = session.robust_svd(Input(replace(matrix, groups=None)), **plan.svd, **call)
     call["transform"] = svd.transform
@@ -117,7 +117,7 @@ def _gross_outliers(svd: SvdResult, values: Floats) -> Bools:
 
 def _with_cells_restored(fit: ImputeResult, matrix: Matrix, hidden: Bools) -> ImputeResult:
     """The imputation of the caller's own gaps: what was hidden counts as observed again."""
-    observed = {"completed": matrix.values, "missing": False, "sd": 0.0, "log2_sd": 0.0}
+    observed: dict[str, Any] = {"completed": matrix.values, "missing": False, "sd": 0, "log2_sd": 0}
     arrays = {
         name: Array(np.where(hidden, observed[name], array.values), array.dims)
         if name in observed

@@ -1,0 +1,277 @@
+"""scikit-learn estimators. Samples are rows here, so each passes the transpose to the engine."""
+
+import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    OneToOneFeatureMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import arraywise
+from arraywise.embedded import default_session
+from arraywise.inputs import Input
+from arraywise.models import FittedModel
+from arraywise.results import AnalysisResult
+from arraywise.session import Session
+from arraywise_core.errors import InputError
+from arraywise_core.matrix import Floats, Matrix
+from arraywise_server.survey import survey
+from arraywise_server.transform import choose_transform
+
+ICLUST_EXPECTED_FAILURES = dict.fromkeys(
+    (
+        "check_clustering",
+        "check_estimators_fit_returns_self",
+        "check_estimators_overwrite_params",
+        "check_fit_check_is_fitted",
+        "check_fit_idempotent",
+        "check_n_features_in",
+        "check_readonly_memmap_input",
+    ),
+    "the check's samples have two features, and information cannot be had from two observations",
+)
+"""For `check_estimator(Iclust(), expected_failed_checks=...)`."""
+
+_NEIGHBOURS = 7
+_SAMPLES_PLACED_AT_ONCE = 1024
+
+
+class _Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """What the three share.
+
+    `method` names any installed plugin, and `options` is a dict of its further options.
+    `input_transform` is the engine's `transform`: auto, log2 or none. `server` is an address
+    such as "127.0.0.1:50051"; without one, the work is done in this process.
+    """
+
+    method: str
+    options: dict[str, Any] | None
+    input_transform: str
+    random_state: Any
+    server: str | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        # An estimator is cloned and pickled, so it keeps the address and not a connection.
+        if self.server is None:
+            yield default_session
+        else:
+            with arraywise.connect(self.server) as session:
+                yield session
+
+    def _features_in_rows(self, x: Any, *, fitting: bool) -> Input:
+        if not fitting:
+            check_is_fitted(self)
+        # The engine has its own rules for infinities: -Inf is a logged zero.
+        fewest = 2 if fitting else 1
+        values = validate_data(
+            self,
+            x,
+            reset=fitting,
+            dtype=np.float64,
+            ensure_all_finite=False,
+            ensure_min_samples=fewest,
+            ensure_min_features=fewest,
+        )
+        names = getattr(self, "feature_names_in_", None)
+        return Input(Matrix(values.T, None if names is None else tuple(names)))
+
+    def _fit(self, verb: str, given: Input, **own: Any) -> AnalysisResult:
+        """Options that are None are left to the plugin, which need not have them."""
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        own |= {"method": self.method, "transform": self.input_transform, "seed": seed}
+        options = {name: value for name, value in own.items() if value is not None}
+        if twice := sorted(options.keys() & (self.options or {})):
+            raise InputError(f"{twice[0]!r} has a parameter of its own; not in options", "options")
+        with self._session() as session:
+            result: AnalysisResult = getattr(session, verb)(given, **options, **self.options or {})
+        self.transform_ = result.transform
+        self.notes_ = result.notes
+        return result
+
+
+class BayesSpectralImputer(OneToOneFeatureMixin, _Estimator):  # type: ignore[misc]
+    """Fills gaps, in new samples too, from the model fitted on the training samples.
+
+    A sample with nothing observed, and a feature never observed in training, stay missing.
+    """
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        *,
+        method: str = "bayes-spectral",
+        options: dict[str, Any] | None = None,
+        input_transform: str = "auto",
+        random_state: Any = 0,
+        server: str | None = None,
+    ) -> None:
+        self.rank = rank
+        self.method = method
+        self.options = options
+        self.input_transform = input_transform
+        self.random_state = random_state
+        self.server = server
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        result = self._fit("impute", self._features_in_rows(X, fitting=True), rank=self.rank)
+        self.model_ = result.model.raw
+        self.rank_ = result.raw.values.get("rank")
+        self.expected_rmse_ = result.raw.values.get("expected_rmse")
+        return self
+
+    def transform(self, X: Any) -> Any:
+        given = self._features_in_rows(X, fitting=False)
+        with self._session() as session:
+            result = FittedModel(self.model_, session).impute(given, axis="columns")
+        return result.raw.arrays["completed"].values.T
+
+
+class RobustSVD(ClassNamePrefixFeaturesOutMixin, _Estimator):  # type: ignore[misc]
+    """Principal components that withstand gaps, outlying cells and outlying samples."""
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        scale: bool = False,
+        method: str = "lts-rsvd",
+        options: dict[str, Any] | None = None,
+        input_transform: str = "auto",
+        random_state: Any = 0,
+        server: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.method = method
+        self.options = options
+        self.input_transform = input_transform
+        self.random_state = random_state
+        self.server = server
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        given = self._features_in_rows(X, fitting=True)
+        result = self._fit("robust_svd", given, rank=self.n_components, scale=self.scale or None)
+        arrays = {name: array.values for name, array in result.raw.arrays.items()}
+        self.model_ = result.model.raw
+        self.n_components_ = self._n_features_out = result.rank
+        self.components_ = arrays["u"].T
+        self.singular_values_ = arrays["d"]
+        self.center_ = arrays["center"].ravel()
+        self.explained_variance_ratio_ = arrays.get("variance_share")
+        self.outlying_samples_ = arrays.get("outlying_columns")
+        self.outlying_features_ = arrays.get("outlying_rows")
+        return self
+
+    def transform(self, X: Any) -> Any:
+        return np.asarray(self.project(X))
+
+    def project(self, X: Any) -> AnalysisResult:
+        """All that the engine says of new samples, such as `outlying_columns`: one flag each."""
+        given = self._features_in_rows(X, fitting=False)
+        with self._session() as session:
+            return FittedModel(self.model_, session).project(given)
+
+
+class Iclust(ClassNamePrefixFeaturesOutMixin, ClusterMixin, _Estimator):  # type: ignore[misc]
+    """Soft clusters of samples whose profiles over the features share much information.
+
+    `similarity` is "information" or "correlation". A sample that cannot be placed has the label -1.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = None,
+        *,
+        similarity: str = "information",
+        method: str = "iclust-pairwise",
+        options: dict[str, Any] | None = None,
+        input_transform: str = "auto",
+        random_state: Any = 0,
+        server: str | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.similarity = similarity
+        self.method = method
+        self.options = options
+        self.input_transform = input_transform
+        self.random_state = random_state
+        self.server = server
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        if self.similarity not in ("information", "correlation"):
+            problem = f"similarity must be 'information' or 'correlation', not {self.similarity!r}"
+            raise InputError(problem, "similarity")
+        given = self._features_in_rows(X, fitting=True)
+        similarity = None if self.similarity == "information" else self.similarity
+        result = self._fit(
+            "cluster", given, k=self.n_clusters, similarity=similarity, axis="columns"
+        )
+        self.labels_ = result.raw.arrays["labels"].values
+        self.membership_ = result.raw.arrays["membership"].values
+        self.n_clusters_ = self._n_features_out = result.k
+        self._joins_opposites = result.raw.values.get("opposite") != "apart"
+        self._missing_values: Any = result.options["missing_values"]
+        self._scale, _ = choose_transform(
+            survey(given.matrix, self._missing_values), self.transform_
+        )
+        self._known = self._profiles(given)[self.labels_ >= 0]
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Memberships: the weighted mean of those of the most similar training samples."""
+        return self._place(X)
+
+    def predict(self, X: Any) -> Any:
+        membership = self._place(X)
+        labels = np.where(np.isnan(membership[:, 0]), -1, membership.argmax(axis=1))
+        return labels.astype(self.labels_.dtype)
+
+    def _profiles(self, given: Input) -> Floats:
+        found = survey(given.matrix, self._missing_values)
+        return np.array(self._scale.forward(found, found.matrix).values.T)
+
+    def _place(self, x: Any) -> Floats:
+        from arraywise_plugins.iclust.limits import FEWEST_VALUES
+
+        new = self._profiles(self._features_in_rows(x, fitting=False))
+        varies = np.fmin.reduce(new, axis=1) < np.fmax.reduce(new, axis=1)
+        usable = np.flatnonzero(varies & ((~np.isnan(new)).sum(axis=1) >= FEWEST_VALUES))
+        membership = np.full((len(new), self.n_clusters_), np.nan)
+        for start in range(0, len(usable), _SAMPLES_PLACED_AT_ONCE):
+            some = usable[start : start + _SAMPLES_PLACED_AT_ONCE]
+            membership[some] = self._vote(new[some])
+        return membership
+
+    def _vote(self, new: Floats) -> Floats:
+        from arraywise_plugins.iclust.profiles import Profiles
+        from arraywise_plugins.iclust.ranks import Ranks
+
+        both = np.vstack([new, self._known])
+        if self.similarity == "information":
+            profiles = Profiles.for_information(Ranks.of(both))
+        else:
+            profiles = Profiles.for_correlation(both)
+        strengths = profiles.strengths(slice(len(new)))[:, len(new) :].astype(float)
+        strengths = np.abs(strengths) if self._joins_opposites else strengths
+        nearest = np.argsort(-strengths, axis=1, kind="stable")[:, :_NEIGHBOURS]
+        # By inverse distance, so that a training sample gets its own membership back.
+        weights = 1 / np.maximum(1 - np.take_along_axis(strengths, nearest, axis=1), 1e-6)
+        votes = np.einsum("in,ink->ik", weights, self.membership_[self.labels_ >= 0][nearest])
+        return np.asarray(votes / votes.sum(axis=1, keepdims=True))
