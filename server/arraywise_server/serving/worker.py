@@ -71,9 +71,12 @@ class Worker:
 
     def _warm_up(self) -> None:
         """Load what nearly every job needs, but leave off as soon as a job is waiting."""
-        for module in ("scipy.linalg", "threadpoolctl", "arraywise_plugins.jit"):
+        for module in ("scipy.linalg", "threadpoolctl", "numba"):
             if self._jobs.empty():
                 importlib.import_module(module)
+        if self._jobs.empty():
+            # numba sets itself up on its first function, compiled or cached.
+            sys.modules["numba"].njit(lambda: None)()
 
     def _listen(self) -> None:
         unread = b""
