@@ -90,6 +90,7 @@ def test_maxquant(saved):
     assert list(frame.index) == ["P1;P2", "P5"]
     assert list(frame.columns) == ["LFQ intensity a", "LFQ intensity b"]
     assert "1 decoys and 1 contaminants of 4 rows" in frame.attrs["notes"][0]
+    assert_array_equal(aw.read_matrix(saved(MAXQUANT + "Total|||||50|50|||\n")), frame)
     assert len(aw.read_matrix(saved(MAXQUANT), keep_contaminants=True)) == 4
     assert_array_equal(aw.read_matrix(saved(MAXQUANT), columns="Intensity *"), [[1, 2], [NAN, 7]])
     assert_array_equal(aw.read_matrix(saved(MAXQUANT.replace(" ", "."))), frame)
@@ -218,6 +219,7 @@ def test_wrong_groups(saved, text, message):
         ("gene|term\n007|cell wall\nNA|cell wall\n007|t2\nx|\n", "x.tsv"),
         ("007,cell wall\nNA,cell wall\n007,t2\n", "x.csv"),
         ("ORF|evidence|go_id\n007|a|cell wall\nNA|b|cell wall\n007|c|t2\n", "x.tsv"),
+        ("ORF|symbol|phase\n007|a|cell wall\nNA|b|cell wall\n007|c|t2\n", "x.tsv"),
         ("cell wall|about|007|NA|\nt2||007\n", "x.gmt"),
     ],
 )

@@ -13,6 +13,7 @@ from arraywise.files import binary, workbook
 from arraywise.files.conventions import apply_conventions
 from arraywise.files.delimited import read_delimited
 from arraywise.files.matrix_file import MatrixFile
+from arraywise.files.numerals import is_missing
 from arraywise.files.options import ReadOptions, flag
 from arraywise.files.roles import matrix_of
 from arraywise.files.text import suffix_of
@@ -130,8 +131,8 @@ def _without_blank_rows(found: MatrixFile) -> MatrixFile:
         # Rows are known only by their position, so an empty one keeps its place.
         blank[: np.flatnonzero(~blank)[-1]] = False
     for row in np.flatnonzero(blank):
-        texts = [names[row] if names else "", *(cells[row] for _, cells in found.annotations)]
-        blank[row] = not any(map(str.strip, texts))
+        is_named = bool(names and names[row])
+        blank[row] = not is_named and all(is_missing(cells[row]) for _, cells in found.annotations)
     return _without_rows(found, blank, [])
 
 
@@ -143,9 +144,11 @@ def _without_totals(found: MatrixFile) -> MatrixFile:
     above, last = values[:-1, given], values[-1, given]
     sums = np.nansum(above, axis=0)
     means = sums / np.maximum((~np.isnan(above)).sum(axis=0), 1)
-    # Loosely, since a spreadsheet saves what it shows.
-    if not any(np.allclose(last, summary, rtol=0.01, atol=0.05) for summary in (sums, means)):
-        return found
+    # Loosely, since a spreadsheet saves what it shows. A total also counts rows already set aside.
+    agrees = any(np.allclose(last, summary, rtol=0.01, atol=0.05) for summary in (sums, means))
+    if not (agrees or ((sums >= 0) & (last >= sums)).all()):
+        note = f"The last row, {names[-1]!r}, does not sum up the others, so it is read as data."
+        return replace(found, notes=[*found.notes, note])
     note = f"Set aside the last row, {names[-1]!r}, which sums up the others."
     return _without_totals(_without_rows(found, np.arange(len(names)) == len(names) - 1, [note]))
 

@@ -12,7 +12,7 @@ from arraywise.files.layout import Row
 from arraywise.files.options import ReadOptions, flag
 from arraywise.files.reading import naming_errors
 from arraywise.files.text import read_utf8, suffix_of
-from arraywise.files.vocabulary import names_identifiers, plain, unmark_formula
+from arraywise.files.vocabulary import names_annotation, names_identifiers, plain, unmark_formula
 from arraywise_core.errors import InputError
 
 _GROUP_NAMES = ("group", "condition", "class", "treatment", "label")
@@ -47,12 +47,7 @@ def read_groups(
         else:
             has_header = names_identifiers(top[key]) or any(plain(c) in _GROUP_NAMES for c in top)
         header = top if has_header or column else None
-        value = _value_column(header, len(top), key, column, _GROUP_NAMES, "group_column")
-        if value is None:
-            listed = ", ".join(repr(name) for i, name in enumerate(top) if i != key)
-            raise InputError(
-                f"choose the column of groups with {flag('group_column')}: {listed}", "group_column"
-            )
+        value = _value_column(top, bool(header), key, column, _GROUP_NAMES, "group_column")
         groups: dict[str, str] = {}
         for line, cells in rows[header is not None :]:
             sample = known.get(cells[key], cells[key])
@@ -76,10 +71,10 @@ def read_annotations(
             top = rows[0].cells
             # R and pandas put a count of the rows in front.
             key = int(len(top) > 2 and not top[0] and rows[-1].cells[0].isdecimal())
-            has_header = column or not top[0] or names_identifiers(top[key])
-            header = top if has_header or any(plain(c) in _TERM_NAMES for c in top) else None
-            value = _value_column(header, len(top), key, column, _TERM_NAMES, "term_column")
-            value = key + 1 if value is None else value
+            header = top if column or not top[0] or _is_header(rows[0]) else None
+            value = key + 1
+            if header:
+                value = _value_column(top, True, key, column, _TERM_NAMES, "term_column")
             pairs = [(cells[key], cells[value]) for _, cells in rows[header is not None :]]
         pairs = [(item, term) for item, term in pairs if item and term not in _NO_LABEL]
         if not pairs:
@@ -146,20 +141,19 @@ def _is_file(sample: str) -> bool:
 
 
 def _value_column(
-    header: list[str] | None,
-    width: int,
-    key: int,
-    given: str | None,
-    usual: Sequence[str],
-    option: str,
-) -> int | None:
-    if header and given is not None:
-        if given not in header:
-            listed = ", ".join(map(repr, header))
-            raise InputError(f"there is no column {given!r}; the columns are {listed}", option)
-        return header.index(given)
-    others = [i for i in range(width) if i != key]
-    named = [i for name in usual for i in others if header and plain(header[i]) == name]
-    if header and len(others) > 1:
-        others = [i for i in others if header[i]]
-    return named[0] if named else others[0] if len(others) == 1 else None
+    top: list[str], is_header: bool, key: int, given: str | None, usual: Sequence[str], option: str
+) -> int:
+    """The column asked for, else one with a usual name, else the only one that is no identifier."""
+    others = [i for i in range(len(top)) if i != key]
+    if given is not None:
+        found = [i for i in others if top[i] == given][:1]
+    elif is_header and len(others) > 1:
+        named = [i for name in usual for i in others if plain(top[i]) == name]
+        found = named[:1] or [i for i in others if top[i] and not names_annotation(top[i])]
+    else:
+        found = others
+    if len(found) != 1:
+        listed = ", ".join(repr(top[i]) for i in others)
+        problem = "several columns could be meant" if given is None else f"no column is {given!r}"
+        raise InputError(f"{problem}; choose one with {flag(option)}: {listed}", option)
+    return found[0]
