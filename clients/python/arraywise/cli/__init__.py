@@ -1,5 +1,7 @@
 """The `arraywise` command. Each subcommand is the click command NAME in the module `cli.NAME`."""
 
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -20,6 +22,16 @@ COMMANDS = {
     "serve": "Start the gRPC server.",
 }
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+def _collect_rarely(ctx: click.Context) -> None:
+    """A short run spends a quarter of its time looking for garbage among freshly loaded modules."""
+    usual = gc.get_threshold()
+    ctx.call_on_close(lambda: gc.set_threshold(*usual))
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -28,6 +40,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name != "serve":
+            _collect_rarely(ctx)
         command: click.Command = getattr(
             importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name
         )

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from arraywise.atomic import replacing
 from arraywise.files import Table, write_table
 from arraywise.files.writing import check_format
-from arraywise_core.errors import InputError
+from arraywise_core.errors import ArraywiseError, InputError
 
 
 class Outputs:
@@ -52,24 +53,27 @@ class Outputs:
         """Nothing is written unless every path is allowed."""
         self.check(*tables)
         for path, table in tables.items():
-            self._prepare(path)
-            notes = write_table(table, path, self._verbatim)
+            with self._writing(path):
+                notes = write_table(table, path, self._verbatim)
             self.notes += [note for note in notes if note not in self.notes]
-            self.written.append(path)
 
     def text(self, path: Path, text: str) -> None:
         self.file(path, lambda temporary: temporary.write_text(text, encoding="utf-8"))
 
     def file(self, path: Path, write: Callable[[Path], object]) -> None:
         self.check(path)
-        self._prepare(path)
-        with replacing(path) as temporary:
+        with self._writing(path), replacing(path) as temporary:
             write(temporary)
-        self.written.append(path)
 
-    def _prepare(self, path: Path) -> None:
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
         self._announce(f"writing {path.name}")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield
+        except OSError as error:
+            raise ArraywiseError(f"cannot write {path}: {error.strerror or error}") from None
+        self.written.append(path)
 
 
 def in_folder(folder: Path, tables: Mapping[str, Table], suffix: str) -> dict[Path, Table]:
