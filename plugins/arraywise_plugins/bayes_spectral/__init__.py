@@ -33,9 +33,11 @@ class BayesSpectralOptions(ImputeOptions):
         "every gap as random.",
     )
     rank: int | None = Field(
-        default=None, ge=1, description="Number of components. Chosen from the data if not given."
+        default=None,
+        ge=1,
+        description="Fit exactly this many components. By default the data decide.",
     )
-    max_iterations: int = Field(default=200, ge=1, description="Most rounds of each fit.")
+    max_iterations: int = Field(default=500, ge=1, description="Most rounds of the fit.")
     consistency: bool = Field(
         default=False,
         description="Also return each observed cell's leave-one-out residual, in standard "
@@ -48,19 +50,20 @@ class BayesSpectral(Imputer[BayesSpectralOptions]):
 
     name = "bayes-spectral"
     options = BayesSpectralOptions
+    blockwise = True
 
     def impute(self, matrix: Matrix, options: BayesSpectralOptions, context: Context) -> Imputation:
-        from arraywise_plugins.bayes_spectral.fitting import impute
+        from arraywise_plugins.bayes_spectral.imputing import impute
 
         return impute(matrix, options, context)
 
     def impute_new(self, model: Model, matrix: Matrix, axis: Axis, context: Context) -> Imputation:
-        from arraywise_plugins.bayes_spectral.fitting import impute_new
+        from arraywise_plugins.bayes_spectral.imputing import impute_new
 
         return impute_new(model, matrix, axis, context)
 
     def draw(self, model: Model, matrix: Matrix, count: int, context: Context) -> Floats:
-        from arraywise_plugins.bayes_spectral.fitting import draw
+        from arraywise_plugins.bayes_spectral.imputing import draw
 
         return draw(model, matrix, count, context)
 

@@ -1,80 +1,253 @@
-"""The posterior mean under one Gaussian component, by EM."""
+"""Fits the model: first with some cells held out, to choose, weigh and calibrate, then on all."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from arraywise_core import Array, Imputation
-from arraywise_plugins.bayes_spectral.rank import rank_posterior
+from arraywise_core import Block, Context, Floats, Ints, Matrix, RowBlocks
+from arraywise_plugins.bayes_spectral import BayesSpectralOptions, blend
+from arraywise_plugins.bayes_spectral.corrections import Correction
+from arraywise_plugins.bayes_spectral.detection import CurveFit, is_censored
+from arraywise_plugins.bayes_spectral.em import GaussianFit, cells_for_curve
+from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, Sample
+from arraywise_plugins.bayes_spectral.holdout import calibrate, choose_folds
+from arraywise_plugins.bayes_spectral.low_rank import LowRankFit
+from arraywise_plugins.bayes_spectral.predictor import Parameters
+from arraywise_plugins.bayes_spectral.view import View
+
+# Mixtures and neighbours come from at most this many rows, which keeps the time linear in rows.
+_REFERENCE_ROWS = 8192
+# A full covariance costs a row the square of its length and the cube of its number of gaps. It is
+# used if either the mean cost of a row or the cost of all is below these.
+_MOST_COST_OF_ROW = 3e6
+_MOST_COST_OF_ROUND = 4e9
+_MOST_COLUMNS = 1200
+# The factor form is tried as well if two columns share fewer rows than this times the columns.
+_FEW_VALUES = 8
+# It stands alone if its squared error is within this factor of everything else together.
+_SIMPLICITY = 1.02
+_MOST_RANK = 128
+_MOST_RANK_BESIDE_GAUSSIAN = 32
+_ROUNDS_BEFORE_CENSORING = 2
+_CELLS_FOR_CENSORING = 1 << 18
+# After a first fold of this many cells, a form with so many times the other's loss is dropped.
+_CELLS_TO_DROP_FORM = 50
+_FAR_WORSE = 1.5
+_MOST_FOLDS = 4
+
+HeldOut: TypeAlias = dict[str, Floats]
+"""What is known of the held-out cells, which run along the last axis of each entry."""
 
 
-def _condition(x, mean, covariance):
-    precision, gaps = np.linalg.inv(covariance), np.isnan(x)
-    z = np.where(gaps, 0, x - mean)
-    pull, variance, spread = z @ precision, np.zeros_like(z), np.zeros_like(covariance)
-    counts = gaps.sum(axis=1)
-    for count in np.unique(counts[counts > 0]):
-        rows = np.flatnonzero(counts == count)[:, None]
-        at = np.nonzero(gaps[rows[:, 0]])[1].reshape(-1, count)
-        inverse = np.linalg.inv(precision[at[:, :, None], at[:, None, :]])
-        z[rows, at] = -np.einsum("rab,rb->ra", inverse, pull[rows, at])
-        variance[rows, at] = np.einsum("raa->ra", inverse)
-        np.add.at(spread, (at[:, :, None], at[:, None, :]), inverse)
-    return z + mean, variance, spread
+class Fitted(NamedTuple):
+    parameters: Parameters
+    spectrum: Floats
+    """Descending eigenvalues of the covariance, for the posterior over the rank."""
+    iterations: int
+    converged: bool
+    error_factor: float
+    """Turns the mean variance of some gaps into their mean squared error."""
+    held_out_rmse: float
 
 
-def _fit(x):
-    mean, scale = np.nanmean(x, axis=0), np.nanvar(x) or 1.0
-    covariance = scale * np.eye(x.shape[1])
-    for _ in range(12):
-        filled, _, spread = _condition(x, mean, covariance)
-        mean = filled.mean(axis=0)
-        values, vectors = np.linalg.eigh(((filled - mean).T @ (filled - mean) + spread) / len(x))
-        values, vectors = values[::-1] + 1e-6 * scale, vectors[:, ::-1]
-        posterior = rank_posterior(values, len(x), 1 - np.isnan(x).mean())
-        values[posterior.argmax() :] = values[posterior.argmax() :].mean()
-        covariance = (vectors * values) @ vectors.T
-    return mean, covariance, posterior
+@dataclass
+class _Fits:
+    """The one or two forms of the model that are being fitted."""
+
+    columns: Columns
+    gaussian: GaussianFit | None
+    low_rank: LowRankFit | None
+    curve_fit: CurveFit | None = None
+
+    def run(
+        self, matrix: Matrix, rows: RowBlocks, sample: Sample, until: int, context: Context
+    ) -> None:
+        if self.gaussian:
+            self.gaussian.run(rows, matrix.shape[0], self.curve_fit, until, context)
+        if self.low_rank:
+            columns = context.row_blocks(Matrix(matrix.values.T))
+            self.low_rank.run(rows, columns, sample.values, until, context)
+
+    def parameters(self, sample: Sample | None, seed: int) -> Parameters:
+        return Parameters(
+            self.columns,
+            self.gaussian.model if self.gaussian else None,
+            self.low_rank.model if self.low_rank else None,
+            self.curve_fit.curve if self.curve_fit else None,
+            sample.thinned(_REFERENCE_ROWS) if sample and self.gaussian else None,
+            seed=seed,
+        )
 
 
-def _fill(state, x):
-    wide = bool(state["wide"])
-    filled, variance, _ = _condition(x.T if wide else x, state["mean"], state["covariance"])
-    return (filled.T, np.sqrt(variance.T)) if wide else (filled, np.sqrt(variance))
+class _Plan(NamedTuple):
+    """Which parts to fit. `curve` is None until the data have been asked."""
+
+    gaussian: bool
+    low_rank: bool
+    curve: bool | None
+
+    @classmethod
+    def of(cls, values: Floats, options: BayesSpectralOptions) -> "_Plan":
+        (count, size), gap_counts = values.shape, np.isnan(values).sum(axis=1).astype(float)
+        cost = np.mean(gap_counts**3) + size**2
+        is_affordable = cost < _MOST_COST_OF_ROW or cost * count < _MOST_COST_OF_ROUND
+        gaussian = options.rank is None and is_affordable and size <= _MOST_COLUMNS
+        is_short = count * (1 - gap_counts.mean() / size) ** 2 < _FEW_VALUES * size and size > 2
+        curve = None if options.censoring == "auto" else False
+        return cls(bool(gaussian), bool(is_short or not gaussian), curve)
 
 
-def impute(matrix, options, context):
-    x = np.asarray(matrix.values)
-    wide = x.shape[1] > x.shape[0]
-    mean, covariance, posterior = _fit(x.T if wide else x)
-    state = {"wide": np.array(wide), "mean": mean, "covariance": covariance}
-    filled, sd = _fill(state, x)
-    state["filled"] = filled
-    values = {
-        "rank": int(posterior.argmax()),
-        "iterations": 12,
-        "censored_share": 0.0,
-        "expected_rmse": float(np.sqrt((sd**2).sum() / max(1, np.isnan(x).sum()))),
-        "baseline_rmse": float(np.sqrt(np.nanvar(x, axis=1).mean())),
-    }
-    arrays = {
-        "rank_posterior.rank": Array(np.arange(len(posterior)), ("rank",)),
-        "rank_posterior.probability": Array(posterior, ("rank",)),
-        "detection.value": Array(np.linspace(np.nanmin(x), np.nanmax(x), 50), ("level",)),
-        "detection.probability": Array(np.full(50, np.isnan(x).mean()), ("level",)),
-    }
-    return Imputation(filled, sd=sd, values=values, arrays=arrays, state=state)
+def fit(
+    matrix: Matrix,
+    rows: RowBlocks,
+    sample: Sample,
+    is_wide: bool,
+    options: BayesSpectralOptions,
+    context: Context,
+) -> Fitted:
+    """`matrix` has at least as many rows as columns; `is_wide` if it was transposed for that."""
+    columns, plan = Columns.of(sample.values), _Plan.of(sample.values, options)
+    is_fast, seed = options.effort == "fast", int(context.rng(1).integers(2**31))
+    folds: list[HeldOut] = []
+    factored = None
+    for hidden in choose_folds(sample.values, 1 if is_fast else _MOST_FOLDS, context.rng(2)):
+        training = sample.without(hidden)
+        blocks = context.row_blocks(training.matrix)
+        fits = _fit_sample(training, blocks, columns, plan, is_wide, options, context)
+        factored = fits.low_rank or factored
+        context.progress("validating", 0.5)
+        trial = fits.parameters(None if is_fast else training, seed)
+        built = trial.corrections([*blend.NAMES, blend.FACTORED], context)
+        parts = blocks.map(_predict_held_out, replace(trial, reference=None), built, hidden)
+        folds.append({**_joined(parts), "truth": np.take(sample.values, hidden)})
+        if len(folds) == 1 and len(hidden) > _CELLS_TO_DROP_FORM:
+            _drop_far_worse(fits, folds[0])
+        plan = _Plan(bool(fits.gaussian), bool(fits.low_rank), bool(fits.curve_fit))
+        del training, blocks, trial, built
+
+    errors, variance, scale, weights = _choose(fits, _joined(folds))
+    calibration, error_factor = calibrate(errors, variance, scale)
+    fits.run(matrix, rows, sample, options.max_iterations, context)
+    parameters = fits.parameters(sample if weights else None, seed)
+    base = fits.gaussian or fits.low_rank
+    assert base is not None
+    # With few rows, the noise in a full covariance passes for components.
+    counted = factored if factored and factored.rank < factored.most_rank else base
+    return Fitted(
+        replace(parameters, weights=weights, calibration=calibration),
+        counted.spectrum(),
+        base.iterations,
+        base.converged,
+        error_factor,
+        float(np.sqrt(np.mean(errors**2) if len(errors) else np.mean(columns.sd**2))),
+    )
 
 
-def impute_new(model, matrix, axis, context):
-    if (axis == "columns") == bool(model.arrays["wide"]):
-        filled, sd = _fill(model.arrays, matrix.values)
-        return Imputation(filled, sd=sd)
-    along = int(axis == "columns")
-    both = np.concatenate([model.arrays["filled"], matrix.values], axis=along)
-    fit = impute(type(matrix)(both), None, context)
-    new = np.arange(model.arrays["filled"].shape[along], both.shape[along])
-    return Imputation(fit.completed.take(new, along), sd=fit.sd.take(new, along))
+def _fit_sample(
+    sample: Sample,
+    blocks: RowBlocks,
+    columns: Columns,
+    plan: _Plan,
+    is_wide: bool,
+    options: BayesSpectralOptions,
+    context: Context,
+) -> _Fits:
+    size, until = len(columns.sd), options.max_iterations
+    most_rank = _MOST_RANK_BESIDE_GAUSSIAN if plan.gaussian else _MOST_RANK
+    rank, is_fixed = options.rank or max(min(most_rank, size - 1), 1), options.rank is not None
+    fits = _Fits(columns, None, None)
+    if plan.gaussian:
+        fits.gaussian = GaussianFit.start(sample.values, columns)
+        fits.run(sample.matrix, blocks, sample, min(until, _ROUNDS_BEFORE_CENSORING), context)
+    else:
+        fits.low_rank = LowRankFit.start(sample.values, columns, rank, is_fixed, context)
+        fits.run(sample.matrix, blocks, sample, until, context)
+    if plan.curve is not False:
+        fits.curve_fit = _start_curve(sample, fits, is_wide, is_known=bool(plan.curve))
+    if plan.gaussian:
+        # The factor form ignores censoring while it is fitted, so it would pull the fills up.
+        if plan.low_rank and fits.curve_fit is None:
+            fits.low_rank = LowRankFit.start(sample.values, columns, rank, is_fixed, context)
+        fits.run(sample.matrix, blocks, sample, until, context)
+    return fits
 
 
-def draw(model, matrix, count, context):
-    filled, sd = _fill(model.arrays, matrix.values)
-    return filled + sd * context.rng().standard_normal((count, *matrix.shape))
+def _start_curve(sample: Sample, fits: _Fits, is_wide: bool, is_known: bool) -> CurveFit | None:
+    """None if the gaps do not depend on the values."""
+    gaps = Gaps.of(*sample.thinned(max(_CELLS_FOR_CENSORING // len(fits.columns.sd), 512)))
+    missed = gaps.put(np.zeros(gaps.values.shape), 1.0 - gaps.at_random) > 0
+    base, across = fits.parameters(None, 0).base, is_wide and fits.columns.share_units
+    if not missed.any() or not (is_known or is_censored(base.predicted(gaps), missed, across)):
+        return None
+    curve_fit, found = CurveFit(fits.columns, float(missed.mean())), base.condition(gaps)
+    cells = cells_for_curve(gaps, found.fills, found.variance, 1.0)
+    # A Gaussian's own rounds go on improving the curve.
+    for _ in range(1 if fits.gaussian else 5):
+        curve_fit.improve(cells)
+    return curve_fit
+
+
+def _joined(parts: list[HeldOut]) -> HeldOut:
+    return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[-1]}
+
+
+def _loss_of_low_rank(held_out: HeldOut, corrected: Floats | float = 0.0) -> float:
+    """Its squared error over the Gaussian's, whose fills are moved by `corrected`."""
+    truth, full, factored = (held_out[name] for name in ("truth", "gaussian", "low_rank"))
+    # Dividing by the sd keeps a wild row or one column's units from deciding alone.
+    sd = np.sqrt(full[1] + factored[1])
+    other = np.sum((truth - full[0] - corrected) ** 2 / sd)
+    return float(np.sum((truth - factored[0]) ** 2 / sd) / other) if other else np.inf
+
+
+def _drop_far_worse(fits: _Fits, held_out: HeldOut) -> None:
+    if fits.gaussian and fits.low_rank:
+        loss = _loss_of_low_rank(held_out)
+        if loss > _FAR_WORSE:
+            fits.low_rank = None
+            held_out.pop(blend.FACTORED, None)
+        elif loss < 1 / _FAR_WORSE**2:
+            fits.gaussian = None
+
+
+def _predict_held_out(
+    block: Block, parameters: Parameters, corrections: dict[str, Correction], hidden: Ints
+) -> HeldOut:
+    """What each form and each correction says of this block's share of the `hidden` cells."""
+    gaps, first = Gaps.in_block(block), block.start * block.values.shape[1]
+    own = hidden[(hidden >= first) & (hidden < first + block.values.size)]
+    at, record = np.searchsorted(gaps.flat, own - first), {}
+    if parameters.low_rank:
+        found = parameters.low_rank.condition(gaps, parameters.curve)
+        record["low_rank"] = np.array(
+            [found.fills[at], found.variance[at], found.scale[gaps.rows[at]]]
+        )
+    if parameters.gaussian:
+        view = View.of(parameters.gaussian, gaps, parameters.curve)
+        found = view.conditional
+        record["gaussian"] = np.array(
+            [found.fills[at], found.variance[at], found.scale[gaps.rows[at]]]
+        )
+        record |= {name: blend.terms(one, view)[:, at] for name, one in corrections.items()}
+    return record
+
+
+def _choose(fits: _Fits, held_out: HeldOut) -> tuple[Floats, Floats, Floats, dict[str, Floats]]:
+    """Drop what does not help from `fits`.
+
+    Returns the held-out errors, variances and row scales of what is left, and the weights of its corrections.
+    """
+    corrected: Floats | float = 0.0
+    weights, form = {}, "gaussian" if fits.gaussian else "low_rank"
+    if fits.gaussian:
+        proposed = {n: held_out[n] for n in (*blend.NAMES, blend.FACTORED) if n in held_out}
+        weights = blend.weigh(proposed, held_out["truth"] - held_out[form][0], held_out[form][1])
+        corrected = sum(pair @ proposed[name] for name, pair in weights.items())
+    if fits.gaussian and fits.low_rank:
+        if _loss_of_low_rank(held_out, corrected) < _SIMPLICITY:
+            fits.gaussian, weights, form, corrected = None, {}, "low_rank", 0.0
+        elif blend.FACTORED not in weights:
+            fits.low_rank = None
+    fills, variance, scale = held_out[form]
+    return held_out["truth"] - fills - corrected, variance, scale, weights

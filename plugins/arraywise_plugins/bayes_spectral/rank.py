@@ -48,5 +48,7 @@ def rank_posterior(spectrum: Floats, count: float, observed_share: float) -> Flo
     """The probability of each rank from 0 to p - 1."""
     is_supported = np.arange(len(spectrum)) <= observed_share * len(spectrum)
     logs = log_evidence(spectrum, count) + np.log(_PRIOR_ODDS) * is_supported
+    # The Laplace approximation is infinite for a rank that keeps some of a flat tail.
+    logs[1:][spectrum[:-1] <= spectrum[-1] * (1 + 1e-9)] = -np.inf
     weights: Floats = np.exp(logs - logs.max())
     return weights / weights.sum()

@@ -1,0 +1,187 @@
+"""Fits one Student t by EM that carries the covariance of the gaps, and a detection curve with it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from arraywise_core import Block, Context, Floats, RowBlocks
+from arraywise_plugins.bayes_spectral.detection import Cells, CurveFit, DetectionCurve
+from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps
+from arraywise_plugins.bayes_spectral.gaussian import TAILS, Gaussian, tail_likelihoods
+
+# A fit has converged when a round changes the covariance by less than this in whitened units:
+# the fills then move by about this share of their own standard deviation.
+_TOLERANCE = 0.03
+# Relative to a column's variance. It bounds the condition number on noise-free data.
+_LEAST_NOISE = 1e-9
+_LEAST_VARIANCE = 1e-3
+# Multiples of the columns' residual variances to try as a ridge.
+_RIDGES = np.geomspace(1e-4, 1e2, 61)
+# A ridge widens the gaps' covariance, which then looks like noise that calls for a larger ridge.
+# So it is held to this many residual variances, times columns over rows.
+_MOST_RIDGE = 3.0
+_WILD = 100.0
+_MOST_MOMENTUM = 0.85
+# The detection curve sees about this many observed cells, and this many gaps.
+_CELLS_FOR_CURVE = 12_000
+
+
+class _Sums(NamedTuple):
+    weight: float
+    first: Floats
+    second: Floats
+    spread: Floats
+    gap_counts: Floats
+    tails: Floats
+    cells: list[Cells]
+
+
+def robust_weights(scale: Floats, rows_per_column: float) -> Floats:
+    """Halfway between the t's weights and none: rows with large values are often the informative
+    ones. No one row can make up more than about a third of any variance."""
+    return np.minimum(scale**-0.5, max(1.0, rows_per_column / 4) / scale)
+
+
+@dataclass
+class GaussianFit:
+    """The state of the iteration, so that a fit can go on after its data or curve has changed."""
+
+    columns: Columns
+    model: Gaussian
+    scatter: Floats
+    """The expected covariance of the completed rows, before any shrinkage."""
+    ridge: Floats
+    iterations: int = 0
+    converged: bool = False
+
+    @classmethod
+    def start(cls, sample: Floats, columns: Columns) -> "GaussianFit":
+        """From the covariance after filling each gap with its row's mean standard score."""
+        gaps = Gaps.of(np.clip((sample - columns.mean) / columns.sd, -_WILD, _WILD))
+        scores = gaps.filled(0.0)
+        gaps.put(scores, (scores.sum(axis=1) / np.maximum(gaps.observed, 1))[gaps.rows])
+        centre = scores.mean(axis=0)
+        scores -= centre
+        scatter = scores.T @ scores / len(scores)
+        missing = np.bincount(gaps.columns, minlength=len(scatter)) / len(scores)
+        scatter += np.diag(0.1 * missing * np.diag(scatter) + 1e-3)
+        scatter *= np.outer(columns.sd, columns.sd)
+        precision, ridge = _shrink(scatter, columns.sd, len(scores) * (1 - missing.mean()))
+        model = Gaussian(columns.mean + columns.sd * centre, precision, float(TAILS[4]))
+        return cls(columns, model, scatter, ridge)
+
+    def spectrum(self) -> Floats:
+        units = self.columns.units if self.columns.share_units else self.model.residual_sd
+        return np.linalg.eigvalsh(self.scatter / np.outer(units, units))[::-1]
+
+    def run(
+        self,
+        blocks: RowBlocks,
+        count: int,
+        curve_fit: CurveFit | None,
+        until: int,
+        context: Context,
+    ) -> None:
+        """Go on with the `count` rows of `blocks`, up to round number `until`."""
+        previous, last_step, streak = (self.model.mean, self.scatter), np.inf, 0
+        self.converged = False
+        while self.iterations < until:
+            context.progress("fitting", self.iterations / (self.iterations + 10))
+            self.iterations += 1
+            sums = blocks.sum(_expect, self.model, curve_fit.curve if curve_fit else None, count)
+            mean, scatter = self._maximise(sums, count)
+            whitened = self.model.precision @ (scatter - self.scatter)
+            step = np.sqrt(abs(np.sum(whitened * whitened.T)) / len(mean))
+            if curve_fit is not None:
+                cells = Cells(*map(np.concatenate, zip(*sums.cells, strict=True)))
+                gain = curve_fit.improve(cells) / max(sums.gap_counts.sum(), 1)
+                step = max(step, np.sqrt(gain) / 2)
+            # EM crawls where much is missing. Momentum builds up for as long as it does.
+            streak = streak + 1 if 0.5 * last_step < step < 1.2 * last_step else 0
+            momentum = min(streak / (streak + 2), _MOST_MOMENTUM)
+            share = 1 - sums.gap_counts.mean() / count
+            self.converged = step < _TOLERANCE * (1 - momentum / 2) * share**2
+            ahead = momentum * (scatter - previous[1])
+            drift = momentum * (mean - previous[0])
+            previous, last_step = (mean, scatter), step
+            if momentum and _is_positive(0.7 * scatter + ahead):
+                mean, scatter = mean + drift, scatter + ahead
+            precision, self.ridge = _shrink(scatter, self.model.residual_sd, count * share)
+            self.model = Gaussian(mean, precision, float(TAILS[sums.tails.argmax()]))
+            self.scatter = scatter
+            if self.converged:
+                return
+
+    def _maximise(self, sums: _Sums, count: int) -> tuple[Floats, Floats]:
+        move = sums.first / sums.weight
+        spread = sums.spread + np.tril(sums.spread, -1).T
+        # The gaps' covariance includes the ridge, which would otherwise pile up round after round.
+        spread -= np.diag(np.minimum(sums.gap_counts * self.ridge, np.diag(spread)))
+        scatter = sums.second / sums.weight - np.outer(move, move) + spread / count
+        # A column that is mostly one value would see the weights take all its variance away.
+        least = np.maximum(_LEAST_VARIANCE - np.diag(scatter) / self.columns.sd**2, _LEAST_NOISE)
+        return self.model.mean + move, scatter + np.diag(least * self.columns.sd**2)
+
+
+def _expect(block: Block, model: Gaussian, curve: DetectionCurve | None, count: int) -> _Sums:
+    gaps = model.tame(Gaps.in_block(block))
+    solution = model.solve(gaps, curve)
+    weights = robust_weights(solution.conditional.scale, count / len(model.mean))
+    weighted = solution.deviations * np.sqrt(weights)[:, None]
+    share = len(weights) / count
+    return _Sums(
+        float(weights.sum()),
+        weights @ solution.deviations,
+        weighted.T @ weighted,
+        solution.spread,
+        np.bincount(gaps.columns, minlength=len(model.mean)).astype(float),
+        tail_likelihoods(solution.distance, gaps.observed),
+        [] if curve is None else [cells_for_curve(gaps, *solution.before_tilt, share)],
+    )
+
+
+def cells_for_curve(gaps: Gaps, mean: Floats, variance: Floats, share: float) -> Cells:
+    """Evenly thinned observed cells and gaps, for rows that are `share` of all."""
+    most = int(np.ceil(_CELLS_FOR_CURVE * share))
+    observed = np.flatnonzero(~np.isnan(gaps.values))
+    # Steps of the golden ratio fall into no rhythm with the columns.
+    spots = np.arange(most) * 0.6180339887498949 % 1
+    seen, unseen = (
+        np.arange(size) if size <= most else (spots * size).astype(int)
+        for size in (len(observed), len(mean))
+    )
+    sizes = np.array([len(seen), len(unseen)])
+    return Cells(
+        np.concatenate([observed[seen] % gaps.values.shape[1], gaps.columns[unseen]]),
+        np.concatenate([np.take(gaps.values, observed[seen]), mean[unseen]]),
+        np.concatenate([np.zeros(len(seen)), variance[unseen]]),
+        np.concatenate([np.zeros(len(seen), bool), ~gaps.at_random[unseen]]),
+        np.repeat([len(observed), len(mean)] / np.maximum(sizes, 1), sizes),
+    )
+
+
+def _shrink(scatter: Floats, unit: Floats, count: float) -> tuple[Floats, Floats]:
+    """The precision and ridge under which the columns best predict each other, by generalised
+    cross-validation. The ridge is a multiple of `unit` squared."""
+    values, vectors = np.linalg.eigh(scatter / np.outer(unit, unit))
+    values = np.maximum(values, 1e-14 * values[-1])
+    inverses, squares = 1 / (values[:, None] + _RIDGES), vectors**2
+    errors = squares @ (values[:, None] * inverses**2) / (squares @ inverses) ** 2
+    freedom = values @ inverses * (1 - 1 / len(values))
+    left = np.maximum(1 - (freedom + 1) / (count + 1), 1e-9)
+    scores = np.log(errors).mean(axis=0) - 2 * np.log(left)
+    # An average over the ridges that do well keeps the iteration from jumping between two.
+    odds = np.exp((scores.min() - scores) * min(count * len(values) / 2, 2000))
+    ridge = np.exp(odds @ np.log(_RIDGES) / odds.sum())
+    ridge = min(ridge, _MOST_RIDGE * len(values) / count / np.mean(1 / values))
+    roots = vectors / np.sqrt(values + ridge) / unit[:, None]
+    return roots @ roots.T, ridge * unit**2
+
+
+def _is_positive(matrix: Floats) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True

@@ -1,0 +1,166 @@
+"""Where the gaps of some rows are. Fills travel as one number a gap, in row-major order."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from arraywise_core import Block, Bools, Floats, Ints, Matrix
+
+# A sample has this many rows, unless that puts its number of cells outside this range.
+_ROWS_IN_SAMPLE = 16_384
+_CELLS_IN_SAMPLE = (1 << 20, 1 << 24)
+_RUNS_IN_SAMPLE = 64
+# Columns whose spreads are within this factor are taken to share their units.
+_COMMON_UNITS = 8.0
+# This many times the range of a column's middle 90% beyond that range, a value is wild.
+_WILD = 30.0
+# So is a standard score of this many times the median in its row, or 1 if that is more.
+_WILD_IN_ROW = 20.0
+
+
+@dataclass(frozen=True)
+class Gaps:
+    values: Floats
+    flat: Ints
+    rows: Ints
+    columns: Ints
+    starts: Ints
+    """The gaps of row r are those from `starts[r]` up to `starts[r + 1]`."""
+    observed: Ints
+    """The number of values in each row."""
+    order: Ints
+    """The rows, from the fewest gaps to the most."""
+    at_random: Bools
+
+    @classmethod
+    def of(cls, values: Floats, at_random: Bools | None = None) -> "Gaps":
+        flat = np.flatnonzero(np.isnan(values))
+        rows = flat // values.shape[1]
+        counts = np.bincount(rows, minlength=len(values))
+        return cls(
+            values,
+            flat,
+            rows,
+            flat - rows * values.shape[1],
+            np.concatenate([[0], np.cumsum(counts)]),
+            values.shape[1] - counts,
+            np.argsort(counts, kind="stable"),
+            np.zeros(len(flat), bool) if at_random is None else np.take(at_random, flat),
+        )
+
+    @classmethod
+    def in_block(cls, block: Block) -> "Gaps":
+        return cls.of(block.values, block.at_random)
+
+    def put(self, target: Floats, per_gap: Floats | float) -> Floats:
+        """Write into the gaps of `target`, and return it."""
+        target.reshape(-1)[self.flat] = per_gap
+        return target
+
+    def tamed(self, mean: Floats, sd: Floats) -> "Gaps":
+        """With wild cells pulled in, so that a slip in one cell does not carry off its row."""
+        scores = np.abs(self.values - mean)
+        rows = np.flatnonzero((scores > _WILD_IN_ROW * sd).any(axis=1))
+        if not len(rows):
+            return self
+        typical = np.nanmedian(scores[rows] / sd, axis=1, keepdims=True)
+        reach, values = _WILD_IN_ROW * np.maximum(typical, 1) * sd, self.values.copy()
+        values[rows] = np.clip(values[rows], mean - reach, mean + reach)
+        return replace(self, values=values)
+
+    def filled(self, fills: Floats) -> Floats:
+        return self.put(self.values.copy(), fills)
+
+
+class Conditional(NamedTuple):
+    """What one model says of the gaps, given the observed cells."""
+
+    fills: Floats
+    variance: Floats
+    scale: Floats
+    """Each row's variance relative to the model's."""
+    plain_fills: Floats
+    """The fills if every gap were random."""
+    plain_variance: Floats
+
+
+class Columns(NamedTuple):
+    """The observed mean and standard deviation of each column; the latter is never zero."""
+
+    mean: Floats
+    sd: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Columns":
+        seen = ~np.isnan(values)
+        counts = seen.sum(axis=0)
+        # One wild value must not set the scale that every floor and prior is relative to.
+        ordered = np.sort(values, axis=0)
+        places = np.outer([0.05, 0.95], np.maximum(counts - 1, 0)).round().astype(int)
+        low, high = np.take_along_axis(ordered, places, axis=0)
+        reach = np.where(high > low, _WILD * (high - low), np.inf)
+        values = np.clip(
+            values, np.fmax(low - reach, -np.inf), np.fmin(high + reach, np.inf), out=ordered
+        )
+        overall = np.sum(values, where=seen) / max(counts.sum(), 1)
+        mean = np.where(counts, np.sum(values, 0, where=seen) / np.maximum(counts, 1), overall)
+        varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+        deviations = np.subtract(values, mean, out=values)
+        deviations[~seen] = 0.0
+        variance = np.einsum("ij,ij->j", deviations, deviations) / np.maximum(counts - 1, 1)
+        typical = np.median(variance[varies]) if varies.any() else mean.var() or overall**2 or 1.0
+        # A column that is seen to be constant almost surely is; one seen once or twice may not be.
+        unvarying = typical * np.where(counts < 3, 1.0, 1e-6)
+        return cls(mean, np.sqrt(np.where(varies, variance, unvarying)))
+
+    @property
+    def share_units(self) -> bool:
+        low, high = np.quantile(self.sd, [0.1, 0.9])
+        return bool(high < _COMMON_UNITS * low)
+
+    @property
+    def units(self) -> Floats:
+        """What to divide by so that the columns can be compared."""
+        return np.full_like(self.sd, np.median(self.sd)) if self.share_units else self.sd
+
+
+class Sample(NamedTuple):
+    """Rows of a matrix, few enough to hold in memory."""
+
+    values: Floats
+    at_random: Bools
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Sample":
+        count, size = matrix.shape
+        most = np.clip(_ROWS_IN_SAMPLE * size, *_CELLS_IN_SAMPLE) // size
+        rows = slice(None) if count <= most else sample_rows(count, max(most, 1))
+        values = np.ascontiguousarray(np.asarray(matrix.values[rows]))
+        if matrix.at_random is None:
+            return cls(values, np.zeros(values.shape, bool))
+        return cls(values, np.ascontiguousarray(np.asarray(matrix.at_random[rows])))
+
+    @property
+    def matrix(self) -> Matrix:
+        return Matrix(self.values, at_random=self.at_random)
+
+    def thinned(self, most: int) -> "Sample":
+        if len(self.values) <= most:
+            return self
+        rows = sample_rows(len(self.values), most)
+        return Sample(self.values[rows], self.at_random[rows])
+
+    def without(self, cells: Ints) -> "Sample":
+        values, at_random = self.values.copy(), self.at_random.copy()
+        values.flat[cells], at_random.flat[cells] = np.nan, True
+        return Sample(values, at_random)
+
+
+def sample_rows(count: int, most: int) -> Ints:
+    """At most `most` of `count` rows, in evenly spread runs so that most keep their neighbours."""
+    if count <= most:
+        return np.arange(count)
+    runs = min(_RUNS_IN_SAMPLE, most)
+    firsts = np.arange(runs) * count // runs
+    return (firsts[:, None] + np.arange(most // runs)).ravel()

@@ -1,0 +1,177 @@
+"""One Student t over the columns, held by its precision matrix, and the gaps given the rest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from arraywise_core import Floats, Ints
+from arraywise_plugins.bayes_spectral.detection import DetectionCurve
+from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps
+from arraywise_plugins.bayes_spectral.kernels import solve_gaps
+
+TAILS = np.array([3.0, 4.0, 6.0, 9.0, 15.0, 30.0, 100.0, 1000.0])
+"""The degrees of freedom to choose from. At 3 a row with one value still has a finite variance."""
+
+_NOTHING = np.empty((0, 0))
+
+
+class Solution(NamedTuple):
+    conditional: Conditional
+    deviations: Floats
+    """The completed rows minus the mean."""
+    distance: Floats
+    spread: Floats
+    """The summed covariance of the gaps at unit scale, as a lower triangle."""
+    before_tilt: tuple[Floats, Floats]
+    """Each gap's mean and variance without the fact that it is itself missing."""
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Floats
+    precision: Floats
+    tail: float
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return invert(self.precision)
+
+    @property
+    def residual_sd(self) -> Floats:
+        """Of each column given all the others."""
+        sd: Floats = np.diag(self.precision) ** -0.5
+        return sd
+
+    def condition(self, gaps: Gaps, curve: DetectionCurve | None = None) -> Conditional:
+        return self.solve(self.tame(gaps), curve).conditional
+
+    def tame(self, gaps: Gaps) -> Gaps:
+        return gaps.tamed(self.mean, np.sqrt(np.diag(self.covariance)))
+
+    def solve(self, gaps: Gaps, curve: DetectionCurve | None = None) -> Solution:
+        deviations = gaps.put(gaps.values - self.mean, 0.0)
+        origin = self.mean[gaps.columns]
+        shift, per_gap = np.empty((1, len(origin))), np.empty((5, len(origin)))
+        spread, distance = np.zeros_like(self.precision), np.empty(len(deviations))
+        limits = _NOTHING if curve is None else curve.limits(gaps, origin)
+        distance[gaps.order], _ = self._solve(
+            gaps,
+            gaps.order,
+            deviations[gaps.order],
+            shift,
+            np.zeros_like(gaps.order),
+            per_gap,
+            spread,
+            limits,
+        )
+        scale = row_scale(self.tail, distance, gaps.observed)
+        stretch = (scale * variance_of_t(self.tail + gaps.observed))[gaps.rows]
+        conditional = Conditional(
+            origin + per_gap[3],
+            stretch * per_gap[4],
+            scale,
+            origin + shift[0],
+            stretch * per_gap[0],
+        )
+        before_tilt = (origin, origin) if curve is None else (origin + per_gap[1], per_gap[2])
+        return Solution(
+            conditional, gaps.put(deviations, per_gap[3]), distance, spread, before_tilt
+        )
+
+    def shift(
+        self, gaps: Gaps, rows: Ints, filled: Floats, out: Floats, places: Ints
+    ) -> tuple[Floats, Floats]:
+        """Write how far the gaps of `rows` in `filled` are from their conditional means.
+
+        `rows` keep the order of `gaps.order`, and each has its place, a row of `out`. Returns their squared Mahalanobis distances, and the
+        log determinants of their gaps' precisions.
+        """
+        return self._solve(
+            gaps, rows, filled[rows] - self.mean, out, places, _NOTHING, _NOTHING, _NOTHING
+        )
+
+    def shift_all(self, gaps: Gaps, filled: Floats) -> Floats:
+        out = np.empty((1, len(gaps.flat)))
+        self.shift(gaps, gaps.order, filled, out, np.zeros_like(gaps.order))
+        return out.ravel()
+
+    def residuals(self, gaps: Gaps, filled: Floats) -> Floats:
+        """Each value minus its prediction from the rest of the completed row; 0 in the gaps."""
+        return gaps.put((filled - self.mean) @ (self.precision / np.diag(self.precision)), 0.0)
+
+    def predicted(self, gaps: Gaps) -> Floats:
+        """About each cell's prediction from the rest of its row."""
+        filled = gaps.filled(self.condition(gaps).fills)
+        return filled - self.residuals(gaps, filled)
+
+    def leave_one_out(self, gaps: Gaps) -> Floats:
+        """Each value's residual given the row's other observed values, in standard deviations."""
+        solution = self.solve(gaps)
+        pull = solution.deviations @ self.precision
+        diagonal = np.tile(np.diag(self.precision), (len(pull), 1))
+        for row in np.flatnonzero(np.diff(gaps.starts)):
+            at = gaps.columns[gaps.starts[row] : gaps.starts[row + 1]]
+            across = self.precision[at]
+            diagonal[row] -= (across * np.linalg.solve(across[:, at], across)).sum(axis=0)
+        scores = pull / np.sqrt(gaps.put(diagonal, np.nan))
+        # The cell must not set the scale that it is judged on.
+        others = np.maximum(solution.distance[:, None] - scores**2, 0)
+        scaled: Floats = scores / np.sqrt(row_scale(self.tail, others, gaps.observed[:, None] - 1))
+        return scaled
+
+    def factors(self) -> Floats:
+        """A matrix F such that F @ F.T is the covariance."""
+        return np.linalg.cholesky(self.covariance)
+
+    def simulate(self, count: int, rng: np.random.Generator) -> Floats:
+        """Normal rows around the mean."""
+        return self.mean + rng.standard_normal((count, len(self.mean))) @ self.factors().T
+
+    def _solve(
+        self,
+        gaps: Gaps,
+        rows: Ints,
+        deviations: Floats,
+        shifts: Floats,
+        places: Ints,
+        per_gap: Floats,
+        spread: Floats,
+        limits: Floats,
+    ) -> tuple[Floats, Floats]:
+        pull = deviations @ self.precision
+        distance, log_determinant = np.einsum("ij,ij->i", pull, deviations), np.empty(len(rows))
+        solve_gaps(
+            np.require(self.precision, requirements="CW"),
+            *(gaps.starts, gaps.columns, rows, pull, shifts, np.ascontiguousarray(places)),
+            *(distance, log_determinant, self.tail, per_gap, spread, limits),
+        )
+        return distance, log_determinant
+
+
+def invert(matrix: Floats) -> Floats:
+    """Of a positive definite matrix, whatever the units of its columns."""
+    scales = np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+    inverse = np.linalg.inv(matrix / scales)
+    symmetric: Floats = (inverse + inverse.T) / (2 * scales)
+    return symmetric
+
+
+def row_scale(tail: float, distance: Floats, observed: Ints) -> Floats:
+    return (tail + distance) / (tail + observed)
+
+
+def variance_of_t(freedom: Floats) -> Floats:
+    return freedom / (freedom - 2)
+
+
+def tail_likelihoods(distance: Floats, observed: Ints) -> Floats:
+    """The log likelihood of each of `TAILS`, but for terms that they share."""
+    counts, tails = np.bincount(observed), TAILS[:, None]
+    sizes = np.arange(len(counts))
+    constants = gammaln((tails + sizes) / 2) - gammaln(tails / 2) - sizes / 2 * np.log(tails)
+    kernels = (tails + observed) / 2 * np.log1p(distance / tails)
+    likelihoods: Floats = constants @ counts - kernels.sum(axis=1)
+    return likelihoods

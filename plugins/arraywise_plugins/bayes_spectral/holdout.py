@@ -1,0 +1,73 @@
+"""Cells held out of a fit, and what their errors say of the model's variances."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arraywise_core import Floats, Ints
+
+# Few enough that the fit hardly notices, and enough to measure a gain of a part in a thousand.
+_SHARE_IN_FOLD = 0.06
+_MOST_CELLS = 40_000
+# Small matrices are fitted several times, to reach this many.
+_WANTED_CELLS = 1500
+# One wild value should not widen every interval: squared standard errors are cut off here.
+_LARGEST_SQUARE = 25.0
+# The model's own variances count as this many held-out cells.
+_PRIOR_CELLS = 3
+_POWERS = np.linspace(-0.8, 0.2, 11)
+_POWER_SD = 0.2
+
+
+def choose_folds(values: Floats, most_folds: int, rng: np.random.Generator) -> list[Ints]:
+    """At least one list, maybe empty, of flat positions in ascending order.
+
+    Each leaves a value in every row, and two in every column.
+    """
+    seen = ~np.isnan(values)
+    observed = np.flatnonzero(seen)
+    size = min(int(np.ceil(_SHARE_IN_FOLD * len(observed))), _MOST_CELLS)
+    count = min(most_folds, -(-_WANTED_CELLS // size), len(observed) // size)
+    folds = []
+    for picked in rng.choice(len(observed), (count, size), replace=False):
+        cells = np.sort(observed[picked])
+        for axis, fewest in ((1, 1), (0, 2)):
+            at = np.divmod(cells, values.shape[1])[1 - axis]
+            left = seen.sum(axis=axis) - np.bincount(at, minlength=values.shape[1 - axis])
+            cells = cells[left[at] >= fewest]
+        folds.append(cells)
+    return folds
+
+
+class Calibration(NamedTuple):
+    """Corrects a variance, and how much it follows the scale of its row."""
+
+    factor: float = 1.0
+    power: float = 0.0
+    ignorance: float = 0.0
+    """The share of its column's variance that is added, because few cells tested the model."""
+
+    def apply(self, variance: Floats, scale: Floats) -> Floats:
+        return self.factor * variance * scale**self.power
+
+
+def calibrate(errors: Floats, variance: Floats, scale: Floats) -> tuple[Calibration, float]:
+    """What makes intervals cover, and the mean squared error over the mean corrected variance."""
+    if not errors.any():
+        return Calibration(ignorance=0.5 ** len(errors)), 1.0
+    squares, logs = errors**2 / variance, np.log(scale)
+    trust = len(errors) / (len(errors) + _PRIOR_CELLS)
+    best, least = Calibration(), np.inf
+    for power in _POWERS:
+        adjusted = squares * np.exp(-power * logs)
+        typical = adjusted.mean()
+        for _ in range(3):
+            typical = np.minimum(adjusted, _LARGEST_SQUARE * typical).mean()
+        loss = len(errors) * np.log(typical) + power * logs.sum() + (power / _POWER_SD) ** 2
+        if loss < least:
+            # Shrunk as a log, because on noise-free data the factor is rightly tiny.
+            best, least = (
+                Calibration(float(max(typical, 1e-6) ** trust), float(power), 0.5 ** len(errors)),
+                loss,
+            )
+    return best, float((np.sum(errors**2) / best.apply(variance, scale).sum()) ** trust)

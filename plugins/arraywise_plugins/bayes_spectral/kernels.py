@@ -1,0 +1,301 @@
+"""Many small positive definite systems, solved `LANES` at a time.
+
+A batch of matrices is stored as `work[i * size + j, lane]`.
+"""
+
+import math
+
+import numpy as np
+
+from arraywise_core import Floats, Ints
+from arraywise_plugins.bayes_spectral.lanes import LANES, load, splat, sqrt, store
+from arraywise_plugins.jit import kernel
+
+
+@kernel
+def _factor_and_solve(work: Floats, size: int) -> None:
+    """Cholesky in the lower triangle, with reciprocals on the diagonal.
+
+    Row `size` holds a right-hand side, and gets the solution.
+    """
+    for j in range(size):
+        top = j * size
+        pivot = load(work, top + j)
+        for k in range(j):
+            pivot = pivot - load(work, top + k) * load(work, top + k)
+        scale = splat(1.0) / sqrt(pivot)
+        store(work, top + j, scale)
+        # Two rows at a time hide the latency of the sums. An odd last row is done twice.
+        for i in range(j + 1, size + 1, 2):
+            one, two = i * size, min(i + 1, size) * size
+            first, second = load(work, one + j), load(work, two + j)
+            for k in range(j):
+                shared = load(work, top + k)
+                first = first - shared * load(work, one + k)
+                second = second - shared * load(work, two + k)
+            store(work, one + j, first * scale)
+            store(work, two + j, second * scale)
+    side = size * size
+    for j in range(size - 1, -1, -1):
+        solved = load(work, side + j) * load(work, j * size + j)
+        store(work, side + j, solved)
+        for k in range(j):
+            store(work, side + k, load(work, side + k) - solved * load(work, j * size + k))
+
+
+@kernel
+def _invert_factored(work: Floats, size: int) -> None:
+    """Overwrite a Cholesky factor with the whole inverse of its matrix."""
+    # Column j of the factor moves to row j, so that every sum below runs along memory.
+    for j in range(size):
+        scale = load(work, j * size + j)
+        for k in range(j + 1, size):
+            store(work, j * size + k, load(work, k * size + j) * scale)
+    column = size * size + size
+    for j in range(size - 1, -1, -1):
+        top = j * size
+        for k in range(j + 1, size):
+            store(work, column + k, load(work, top + k))
+        diagonal = load(work, top + j) * load(work, top + j)
+        for i in range(j + 1, size, 2):
+            after = min(i + 1, size - 1)
+            first = second = splat(0.0)
+            for k in range(j + 1, size):
+                shared = load(work, column + k)
+                first = first - shared * load(work, i * size + k)
+                second = second - shared * load(work, after * size + k)
+            store(work, top + i, first)
+            store(work, top + after, second)
+        for i in range(j + 1, size):
+            store(work, i * size + j, load(work, top + i))
+            diagonal = diagonal - load(work, top + i) * load(work, column + i)
+        store(work, top + j, diagonal)
+
+
+@kernel
+def _tilt(limits: Floats, gap: int, shift: float, variance: float) -> tuple[float, float]:
+    """How being missing, or known to be detected, moves a normal value.
+
+    The mean gains `variance * slope`, and the variance loses `variance**2 * curvature`.
+    `limits` is from `DetectionCurve.limits`.
+    """
+    excess, width, odds, sign = limits[0, gap], limits[1, gap], limits[2, gap], limits[3, gap]
+    spread = math.sqrt(variance + width * width)
+    # Further out than this, the tail of a normal says nothing about real data.
+    z = max(sign * (excess + shift) / spread, -6.0)
+    chance = 0.5 * math.erfc(-z / math.sqrt(2.0)) + odds
+    hazard = math.exp(-0.5 * z * z) / (math.sqrt(2 * math.pi) * chance)
+    return sign * hazard / spread, hazard * (hazard + z) / (spread * spread)
+
+
+@kernel
+def tilt_each(limits: Floats, shift: Floats, variance: Floats) -> Floats:
+    """The slopes and curvatures of `_tilt`, as two rows."""
+    moves = np.empty((2, len(shift)))
+    for gap in range(len(shift)):
+        moves[0, gap], moves[1, gap] = _tilt(limits, gap, shift[gap], variance[gap])
+    return moves
+
+
+@kernel
+def _condition_on_step(work: Floats, size: int, cell: int, steps: Floats) -> None:
+    """Pass one cell's slope and curvature on to the means and the lower triangle."""
+    side, column = size * size, size * size + size
+    slope, curvature = load(steps, 0), load(steps, 1)
+    for i in range(size):
+        store(work, column + i, load(work, max(i, cell) * size + min(i, cell)))
+    for i in range(size):
+        store(work, side + i, load(work, side + i) + load(work, column + i) * slope)
+        factor = load(work, column + i) * curvature
+        for j in range(i + 1):
+            store(work, i * size + j, load(work, i * size + j) - factor * load(work, column + j))
+
+
+@kernel
+def solve_gaps(
+    precision: Floats,
+    starts: Ints,
+    columns: Ints,
+    rows: Ints,
+    pull: Floats,
+    shifts: Floats,
+    places: Ints,
+    distance: Floats,
+    log_determinant: Floats,
+    tail: float,
+    per_gap: Floats,
+    spread: Floats,
+    limits: Floats,
+) -> None:
+    """Condition the gaps of `rows` on their observed cells, under a Student t with this precision.
+
+    The gaps of row r are `columns[starts[r]:starts[r + 1]]`, and `rows` is sorted by their number.
+    With d for a row minus the mean, `pull` holds d @ precision and `distance` d @ precision @ d,
+    in the order of `rows`. Each gap's shift to its conditional mean goes to the row of `shifts` that
+    `places` names, `distance` becomes that of the observed cells, and `log_determinant` is that of the gaps' precision.
+
+    Unless `per_gap` is empty, its first row gets the variances at unit scale, and the lower
+    triangle of `spread` gains the covariances. Unless `limits` is empty, the gaps are first
+    tilted in turn, and rows 1 and 2 of `per_gap` get each one's shift and variance just before its
+    own tilt. Rows 3 and 4 get the final shift, and the final variance at unit scale.
+    """
+    most = starts[rows[-1] + 1] - starts[rows[-1]] if len(rows) else 0
+    work = np.empty((most * (most + 2), LANES))
+    steps = np.empty((2, LANES))
+    for first in range(0, len(rows), LANES):
+        used = min(LANES, len(rows) - first)
+        size = starts[rows[first + used - 1] + 1] - starts[rows[first + used - 1]]
+        side = size * size
+        for lane in range(LANES):
+            at = first + min(lane, used - 1)
+            start, count = starts[rows[at]], starts[rows[at] + 1] - starts[rows[at]]
+            for i in range(count):
+                source = np.uint64(columns[start + i])
+                for j in range(i + 1):
+                    gathered = precision[source, np.uint64(columns[np.uint64(start + j)])]
+                    work[np.uint64(i * size + j), lane] = gathered
+                work[side + i, lane] = -pull[at, source]
+            for i in range(count, size):
+                for j in range(i + 1):
+                    work[i * size + j, lane] = i == j
+                work[side + i, lane] = 0.0
+        _factor_and_solve(work, size)
+        for lane in range(used):
+            at = first + lane
+            start, total, product = starts[rows[at]], 0.0, 1.0
+            for i in range(starts[rows[at] + 1] - start):
+                shifts[places[at], start + i] = work[side + i, lane]
+                distance[at] += work[side + i, lane] * pull[at, columns[start + i]]
+                product *= work[i * size + i, lane]
+                if not 1e-100 < product < 1e100:
+                    total, product = total + math.log(product), 1.0
+            distance[at] = max(distance[at], 0.0)
+            log_determinant[at] = -2 * (total + math.log(product))
+        if not len(per_gap):
+            continue
+        _invert_factored(work, size)
+        for lane in range(used):
+            start = starts[rows[first + lane]]
+            for i in range(starts[rows[first + lane] + 1] - start):
+                per_gap[0, start + i] = work[i * size + i, lane]
+        for i in range(size if len(limits) else 0):
+            for lane in range(LANES):
+                at = first + min(lane, used - 1)
+                gap, stop = starts[rows[at]] + i, starts[rows[at] + 1]
+                steps[0, lane] = steps[1, lane] = 0.0
+                if gap < stop:
+                    observed = len(precision) - stop + starts[rows[at]]
+                    scale = (tail + distance[at]) / (tail + observed)
+                    moved, variance = work[side + i, lane], scale * work[i * size + i, lane]
+                    per_gap[1, gap], per_gap[2, gap] = moved, variance
+                    slope, bend = _tilt(limits, gap, moved, variance)
+                    steps[0, lane], steps[1, lane] = scale * slope, scale * bend
+            _condition_on_step(work, size, i, steps)
+        for lane in range(used):
+            start = starts[rows[first + lane]]
+            for i in range(starts[rows[first + lane] + 1] - start):
+                per_gap[3, start + i] = work[side + i, lane]
+                per_gap[4, start + i] = work[i * size + i, lane]
+                target = np.uint64(columns[start + i])
+                for j in range(i + 1):
+                    gained = work[np.uint64(i * size + j), lane]
+                    spread[target, np.uint64(columns[np.uint64(start + j)])] += gained
+
+
+@kernel
+def regress_rows(
+    deviations: Floats,
+    design: Floats,
+    roots: Floats,
+    doubts: Floats,
+    shared_doubt: Floats,
+    prior: Floats,
+    noise: Floats,
+    relief: Floats,
+    coefficients: Floats,
+    metric: Floats,
+    traces: Floats,
+    total: Floats,
+) -> None:
+    """Bayesian regression of each row's observed cells on the rows of `design`.
+
+    Cell (r, j) has the precision `roots[j]**2 / noise[r]`. Row j of the design is itself uncertain,
+    with the covariance `doubts[j] * shared_doubt`, less what cell (r, j) has taught it: with c for
+    r's last coefficients, `relief[r]` holds `shared_doubt @ c` and then `c @ shared_doubt @ c`.
+    `prior` is the precision of the coefficients.
+    Their covariances are added to `total`, and `traces` gets the product of each with `metric`.
+    """
+    count, size = coefficients.shape
+    work = np.empty((size * (size + 2), LANES))
+    kept = np.empty(design.shape)
+    for first in range(0, count, LANES):
+        for lane in range(LANES):
+            row, seen, doubt, relieved = min(first + lane, count - 1), 0, 0.0, 0.0
+            side, along, share = np.zeros(size), relief[row, size], 0.0
+            for j in range(len(design)):
+                share += 0.0 if math.isnan(deviations[row, j]) else 1 / len(design)
+            for j in range(len(design)):
+                if not math.isnan(deviations[row, j]):
+                    root, value = roots[j], roots[j] * deviations[row, j]
+                    for i in range(size):
+                        kept[seen, i] = root * design[j, i]
+                        side[i] += kept[seen, i] * value
+                    own = root * root * doubts[j]
+                    doubt += own
+                    if along > 0:
+                        # The shared doubt is a mean over rows that have and have not seen r.
+                        mixed = own * along / noise[row]
+                        gap = math.sqrt((1 - mixed) ** 2 + 4 * abs(1 - share) * mixed)
+                        relieved += own * (1 - 2 / (1 + mixed + gap)) / along
+                    seen += 1
+            gram = np.dot(kept[:seen].T, kept[:seen])
+            for i in range(size):
+                work[size * size + i, lane] = side[i] / noise[row]
+                for j in range(i + 1):
+                    entry = gram[i, j] + doubt * shared_doubt[i, j]
+                    entry -= relieved * relief[row, i] * relief[row, j]
+                    work[i * size + j, lane] = entry / noise[row]
+                work[i * size + i, lane] += prior[i]
+        _factor_and_solve(work, size)
+        _invert_factored(work, size)
+        for lane in range(min(LANES, count - first)):
+            for i in range(size):
+                coefficients[first + lane, i] = work[size * size + i, lane]
+                for j in range(size):
+                    total[i, j] += work[i * size + j, lane]
+                    traces[first + lane] += metric[i, j] * work[i * size + j, lane]
+
+
+@kernel
+def borrow_residuals(
+    cosines: Floats, count: int, starts: Ints, columns: Ints, residuals: Floats, out: Floats
+) -> None:
+    """For each gap, a weighted mean of its column's residuals in the `count` most similar rows.
+
+    `cosines` has a row for each entry of `starts` but the last, and a column for each row of
+    `residuals`, which holds NaN at its own gaps.
+    """
+    best, nearest = np.empty(count + 1), np.empty(count + 1, np.int64)
+    for row in range(len(cosines)):
+        best[:], nearest[:], least = 0.0, 0, 0.0
+        for other in range(cosines.shape[1] if starts[row + 1] > starts[row] else 0):
+            cosine = cosines[row, other]
+            # A cosine of 1 is the row itself.
+            if least < cosine < 1 - 1e-10:
+                at = count
+                while at and best[at - 1] < cosine:
+                    best[at], nearest[at] = best[at - 1], nearest[at - 1]
+                    at -= 1
+                best[at], nearest[at] = cosine, other
+                least = best[count]
+        # Weights fall to zero at the last neighbour, so that it does not matter which that is.
+        for i in range(count + 1):
+            best[i] = (best[i] ** 2 / (1.001 - best[i] ** 2)) ** 2
+        for gap in range(starts[row], starts[row + 1]):
+            total, weight = 0.0, 1e-300
+            for i in range(count):
+                residual, share = residuals[nearest[i], columns[gap]], best[i] - best[count]
+                weight += 0.3 * share
+                if not math.isnan(residual):
+                    total, weight = total + share * residual, weight + share
+            out[gap] = total / weight
