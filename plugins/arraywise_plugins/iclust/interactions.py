@@ -73,10 +73,12 @@ class Interactions(NamedTuple):
         information is to its strongest synergy. Also returns the share that its triplets get.
         """
         members, weights = self.triplets
+        weights = np.maximum(weights, 0)
         share = self.strongest / np.maximum(self.strongest + strongest_pair, 1e-12)
         degree = np.bincount(members.ravel(), np.repeat(weights, 3), len(share))
-        # A group of m items whose triplets all have the synergy w gives each the degree
-        # w (m - 1) (m - 2) / 2, and adds about w m to N <s>; a cluster of pairs adds 1.
+        # In a group of m items whose triplets all have the synergy w, each has the degree
+        # w (m - 1) (m - 2) / 2. Scaled by m over twice that, the group adds 1 to N <s>, as a
+        # cluster that holds all of its members' links does.
         group = 1.5 + np.sqrt(0.25 + 2 * degree / np.maximum(self.strongest, 1e-12))
         factors = np.cbrt(share * group / np.maximum(2 * degree, 1e-12))
         weights = (weights * factors[members].prod(axis=1)).astype(np.float32)

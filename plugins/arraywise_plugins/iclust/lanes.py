@@ -39,8 +39,8 @@ def _count_matches(
         with cgutils.for_range(builder, end, start=begin) as loop:
             sample = builder.load(builder.gep(samples.data, [loop.index]))
             codes = builder.load(_row(builder, tile, sample, _BYTES), align=1)
-            matches = builder.zext(builder.icmp_signed("==", codes, wanted), _BYTES)
-            builder.store(builder.add(builder.load(total), matches), total)
+            matches = builder.sext(builder.icmp_signed("==", codes, wanted), _BYTES)
+            builder.store(builder.sub(builder.load(total), matches), total)
         widened = builder.zext(builder.load(total), _WORDS)
         _add_to(builder, _row(builder, counts, row, _WORDS), widened)
 

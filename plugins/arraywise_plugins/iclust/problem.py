@@ -162,6 +162,12 @@ def _notes_on_k(given: int | None, spectrum: Spectrum) -> list[str]:
 def _plain_values(profiles: Profiles, opposite: str, context: Context) -> Singles:
     if profiles.binned is not None:
         values: Singles = information_matrix(profiles.binned, np.float32, context)
+        if np.isnan(values).all():
+            raise InputError(
+                "too few samples to estimate plain information; leave normalize on, which works "
+                "from three samples up",
+                "normalize",
+            )
         return np.nan_to_num(values, copy=False)
     values = profiles.scores @ profiles.scores.T
     return np.abs(values, out=values) if opposite == "together" else values

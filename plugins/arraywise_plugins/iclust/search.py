@@ -10,11 +10,11 @@ from arraywise_plugins.iclust import SimilarityOptions
 from arraywise_plugins.iclust.spectrum import Spectrum
 from arraywise_plugins.iclust.sweeps import Similarity, State
 
-# T starts at the similarity that clustering gains, over this. It is then halved until the soft
+# T starts at the least distinct cluster's contrast, over this. It is then halved until the soft
 # clusters are still the ones that were found.
-_GAIN_OVER_TEMPERATURE = 20
+_CONTRAST_OVER_TEMPERATURE = 6
 _MOST_COOLINGS = 10
-_LARGEST_RELABELLED_SHARE = 0.03
+_LARGEST_RELABELLED_SHARE = 0.08
 _LEAST_KEPT_OF_CLUSTER = 0.7
 
 
@@ -24,6 +24,7 @@ class Partition(NamedTuple):
     labels: Ints
     mean_similarity: float
     information: float
+    contrast: float
     converged: bool
 
     def state(self, s: Similarity) -> State:
@@ -52,7 +53,11 @@ def _restart(
 ) -> Partition:
     state = _hard_state(s, spectrum.seed_labels(k, rng))
     converged = _settle(lambda: state.hard_sweep(s), max_sweeps)
-    return Partition(state.q.argmax(axis=1), state.mean_similarity, state.information, converged)
+    # A lone item has no contrast of its own, and must not freeze all the others.
+    contrasts = state.contrasts(s)
+    contrast = max(contrasts.min(), np.median(contrasts) / 8)
+    labels = state.q.argmax(axis=1)
+    return Partition(labels, state.mean_similarity, state.information, float(contrast), converged)
 
 
 def _hard_state(s: Similarity, labels: Ints) -> State:
@@ -63,10 +68,10 @@ def _settle(sweep: Callable[[], int], max_sweeps: int) -> bool:
     return any(sweep() == 0 for _ in range(max_sweeps))
 
 
-def natural_temperature(s: Similarity, found: list[Partition]) -> float:
-    gain = max(partition.mean_similarity for partition in found) - s.overall_mean
-    # One cluster gains nothing, and then any temperature gives the same.
-    return gain / _GAIN_OVER_TEMPERATURE if gain > 1e-6 * abs(s.overall_mean) else 1.0
+def natural_temperature(found: list[Partition]) -> float:
+    best = best_at(found, 0)
+    is_flat = best.contrast <= 1e-6 * abs(best.mean_similarity)
+    return 1.0 if is_flat else best.contrast / _CONTRAST_OVER_TEMPERATURE
 
 
 def best_at(found: list[Partition], temperature: float) -> Partition:
@@ -78,26 +83,27 @@ def warm_to(
     start: Partition,
     s: Similarity,
     max_sweeps: int,
-    between_sweeps: Callable[[], None] = lambda: None,
+    goes_on: Callable[[State], bool] = lambda state: True,
 ) -> Fit:
     state = start.state(s)
-
-    def sweep() -> int:
-        between_sweeps()
-        return state.sweep(s, temperature)
-
-    return Fit(state, temperature, _settle(sweep, max_sweeps) and start.converged)
+    settled = _settle(lambda: goes_on(state) and state.sweep(s, temperature), max_sweeps)
+    return Fit(state, temperature, settled and start.converged)
 
 
 def best_fit(
     s: Similarity, found: list[Partition], given: float | None, max_sweeps: int, context: Context
 ) -> Fit:
     """At the given temperature, or else at one that leaves no cluster empty or collapsed."""
-    temperature = given or natural_temperature(s, found)
+    temperature = given or natural_temperature(found)
     start = best_at(found, temperature)
+
+    def is_acceptable(state: State) -> bool:
+        context.progress("softening", 0)
+        return given is not None or _keeps_clusters(start.labels, state)
+
     for _ in range(_MOST_COOLINGS):
-        fit = warm_to(temperature, start, s, max_sweeps, lambda: context.progress("softening", 0))
-        if given or _keeps_clusters(start.labels, fit.state):
+        fit = warm_to(temperature, start, s, max_sweeps, is_acceptable)
+        if is_acceptable(fit.state):
             return fit
         temperature /= 2
     return Fit(start.state(s), 0.0, start.converged)
@@ -109,5 +115,5 @@ def _keeps_clusters(labels: Ints, state: State) -> bool:
     return bool(
         np.mean(soft_labels != labels) <= _LARGEST_RELABELLED_SHARE
         and kept.min() > _LEAST_KEPT_OF_CLUSTER
-        and len(np.unique(soft_labels)) == len(kept)
+        and np.bincount(soft_labels, minlength=len(kept)).all()
     )

@@ -62,13 +62,6 @@ class Similarity(NamedTuple):
             weights[order // 3],
         )
 
-    @property
-    def overall_mean(self) -> float:
-        """<s> with all the items in one cluster."""
-        items = len(self.diagonal)
-        pairs = self.link_weights.sum(dtype=float) + self.diagonal.sum()
-        return float(pairs / items**2 + 2 * self.triplet_weights.sum(dtype=float) / items**3)
-
     def frozen(self) -> "Similarity":
         return Similarity(*map(frozen, self))
 
@@ -101,6 +94,14 @@ class State(NamedTuple):
 
     def objective(self, temperature: float) -> float:
         return self.mean_similarity - temperature * self.information
+
+    def contrasts(self, s: Similarity) -> Floats:
+        """For each cluster, s(c) less the mean similarity of its members to the other items."""
+        outside = self.linked.sum(axis=0) + s.diagonal @ self.q - self.pair_sums
+        others = np.maximum(len(self.q) - self.sizes, 1)
+        within = (self.pair_sums + self.triplet_sums / self.sizes) / self.sizes
+        contrasts: Floats = (within - outside / others) / self.sizes
+        return contrasts
 
     def sweep(self, s: Similarity, temperature: float) -> int:
         """Update each item in turn, and count those that moved. F never falls."""

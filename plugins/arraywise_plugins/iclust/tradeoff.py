@@ -18,7 +18,7 @@ from arraywise_plugins.iclust.search import (
 from arraywise_plugins.iclust.sweeps import Similarity
 
 # Multiples of the natural temperature, from nearly hard clusters to none.
-_TRADEOFF_TEMPERATURES = (0.25, 1, 2, 3, 4, 6, 8, 12, 16, 32)
+_TRADEOFF_TEMPERATURES = (0.25, 1, 2, 3, 4.5, 7, 10, 16, 32, 128)
 
 
 def tradeoff_curve(
@@ -28,14 +28,14 @@ def tradeoff_curve(
     options: PairSimilarityOptions,
     context: Context,
 ) -> Findings:
-    """The similarity made for the largest k serves every k, so that all the points are on one scale."""
+    """The similarity made for the largest k serves every k, so all points are on one scale."""
     check_size(values.shape, max(ks), options, context)
     usable = usable_rows(values, max(ks), options.input_kind == "profiles")
     problem = pair_problem(values[usable], max(ks), options, context)
     points, converged = [], True
     for k in ks:
         found = partitions(problem.similarity, problem.spectrum, k, options, context)
-        natural = natural_temperature(problem.similarity, found)
+        natural = natural_temperature(found)
         ladder = temperatures or [natural * multiple for multiple in _TRADEOFF_TEMPERATURES]
         starts = [(t, best_at(found, t)) for t in sorted(ladder)]
         for t, information, mean, settled in context.stream(

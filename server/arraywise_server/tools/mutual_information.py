@@ -54,7 +54,7 @@ def run(call: ToolCall, options: ToolOptions) -> Findings:
         information[~varies] *= 0
         information[:, ~varies] *= 0
     if np.isnan(shuffled.mean) or (found.row_counts < columns).any():
-        unknown = sum(int(np.isnan(row[:i]).sum()) for i, row in enumerate(information))
+        unknown = sum(np.count_nonzero(np.isnan(row[:i])) for i, row in enumerate(information))
         if unknown:
             notes.append(f"{unknown} pairs share too few samples for an estimate, and are NaN.")
     return Findings(
