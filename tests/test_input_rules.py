@@ -141,8 +141,9 @@ def test_zeros_are_values_unless_declared(x):
     np.testing.assert_array_equal(declared.completed, aw.impute(x + 25).completed)
 
 
-def test_small_counts_are_no_pile_of_zeros():
-    counts = np.random.default_rng(0).poisson(2, (50, 10))
+@pytest.mark.parametrize("most", [1, 2, 9])
+def test_small_counts_are_no_pile_of_zeros(most):
+    counts = np.random.default_rng(0).integers(most + 1, size=(50, 10))
     assert not any("zeros" in note for note in aw.impute(counts).notes)
 
 

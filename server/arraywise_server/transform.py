@@ -12,6 +12,7 @@ from arraywise_server.survey import Survey
 _CELLS_SAMPLED = 100_000
 _INTENSITY_RANGE = 100
 _PILE_OF_ZEROS = 0.01
+_STEPS_IN_GULF = 10
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def choose_transform(found: Survey, asked: str) -> tuple[Transform, list[str]]:
     positive = sample[sample > 0]
     if not positive.size:
         return (Transform("log2", 1.0) if asked == "log2" else Transform()), []
-    low, median, high = np.quantile(positive, [0.01, 0.5, 0.99])
+    low, high = np.quantile(positive, [0.01, 0.99])
     # The offset follows the data's scale, so that a change of units changes nothing else.
     log2 = Transform("log2", float(low) / 2 if lowest == 0 else 0.0)
     is_wide = high >= _INTENSITY_RANGE * low
@@ -64,7 +65,7 @@ def choose_transform(found: Survey, asked: str) -> tuple[Transform, list[str]]:
     notes = []
     zeros = np.count_nonzero(sample == 0) / np.count_nonzero(~np.isnan(sample))
     # Counts run down to zero in steps; a detection limit leaves a gulf between zero and the rest.
-    if zeros >= _PILE_OF_ZEROS and _is_far_from_zero(positive, low, median):
+    if zeros >= _PILE_OF_ZEROS and _is_far_from_zero(positive, low):
         notes.append(
             f"About {zeros:.0%} of the values are zeros, far below the rest. They are treated as "
             "values; if they mean 'not detected', set missing_values=0."
@@ -82,9 +83,9 @@ def _sample_rows(found: Survey) -> Floats:
     return np.asarray(found.matrix.values[rows[::step]])
 
 
-def _is_far_from_zero(positive: Floats, low: float, median: float) -> bool:
-    spacing = np.diff(np.unique(positive[positive <= np.quantile(positive, 0.05)]))
-    return bool(low > 5 * spacing.mean() if spacing.size else low > median / 2)
+def _is_far_from_zero(positive: Floats, low: float) -> bool:
+    steps = np.diff(np.unique(positive)[:50])
+    return bool(steps.size and low > _STEPS_IN_GULF * np.median(steps))
 
 
 def _fits_better(sample: Floats, log2: Transform) -> bool:
