@@ -4,6 +4,8 @@ import base64
 import json
 import re
 import shlex
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,6 +17,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import arraywise as aw
 from arraywise.cli import main
+from arraywise.display import percent
+from arraywise.embedded import default_session
 from planted import named, planted, rmse
 from servers import running_server
 
@@ -41,6 +45,12 @@ def table(folder, name):
 def figures_in(folder):
     page = (folder / "report.html").read_text()
     return re.findall(r'<figure class="(\w+)[^>]*>\s*<img src="data:[^,]*,([^"]*)"', page)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a small run's time."""
+    monkeypatch.setattr("arraywise.report.page.pictures_of", lambda *_: defaultdict(list))
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +102,7 @@ def test_the_recorded_command_repeats_the_run_on_a_server(example, tmp_path, mon
     assert len(figures_in(Path("again"))) == len(figures_in(out))
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_outliers_stay_out_of_the_fills_and_in_the_completed_matrix(tmp_path):
     x, signal, group = planted(rows=150)
     gaps = np.isnan(x)
@@ -131,11 +142,33 @@ def test_tiny_matrices(shape, tmp_path):
     assert np.isfinite(table(tmp_path / "out", "completed").to_numpy()).all()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_transposed_file_is_written_back_as_it_came(tmp_path):
     x = planted(rows=30, columns=12)[0]
     analyze(x.T, tmp_path, "--transpose", "--format", "csv")
     assert aw.read_matrix(tmp_path / "out/completed.csv").shape == (12, 30)
     assert len(pd.read_csv(tmp_path / "out/features.csv")) == 30
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_matrix_too_large_to_cluster_gets_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(default_session, "cluster", partial(default_session.cluster, max_items=50))
+    findings = analyze(planted()[0], tmp_path, "-k", 3)
+    assert "not clustered: 90 items are too many" in findings["Decisions"]
+    assert "cluster" not in table(tmp_path / "out", "features")
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_groups_are_said_to_differ_only_if_they_do(tmp_path):
+    x = planted()[0]
+    groups = tmp_path / "groups.tsv"
+    groups.write_text("".join(f"s{j}\t{'ab'[j % 2]}\n" for j in range(40)))
+    assert "No single component" in analyze(x, tmp_path, "--groups", groups)["Structure"]
+    x[:, ::2] += np.random.default_rng(2).normal(0, 4, (90, 1))
+    said = analyze(x, tmp_path, "--groups", groups)["Structure"]
+    marker = table(tmp_path / "out", "samples")["component_1"]
+    share = np.corrcoef(marker, np.arange(40) % 2)[0, 1] ** 2
+    assert f"component 1, where they account for {percent(share)}" in said
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,9 @@ def findings_of(result: AnalysisResult) -> list[str]:
         found = [f"Placed {counted(result.shape[0], 'column')}.", *_outliers(result)]
     elif isinstance(result, ClusterResult):
         found = _clusters(result)
+    elif result.method == "compare":
+        best = f"{result.best} does best on them" if result.best else "no imputer could fill them"
+        found = [f"The gaps are taken to be {result.gaps}, and {best}."]
     else:
         values = result.raw.values
         found = [f"{name}: {_brief(values[name])}" for name in values if name != "converged"]
@@ -126,8 +129,8 @@ def _fills(result: ImputeResult) -> list[str]:
         found.append(f"{counted(left, 'gap')} could not be filled.")
     if censored := number_of(result, "censored_share"):
         found.append(
-            f"Low values go missing more often: an estimated {percent(censored)} of the gaps "
-            "are below the limit of detection, and the fills allow for that."
+            f"About {percent(censored)} of the gaps are values too low to detect, "
+            "and the fills allow for that."
         )
     return found
 

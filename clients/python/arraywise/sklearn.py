@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +46,7 @@ _NEIGHBOURS = 7
 _SAMPLES_PLACED_AT_ONCE = 1024
 
 
+@dataclass(eq=False, repr=False)
 class _Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """What the three share.
 
@@ -53,11 +55,12 @@ class _Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     such as "127.0.0.1:50051"; without one, the work is done in this process.
     """
 
+    _: KW_ONLY
     method: str
-    options: dict[str, Any] | None
-    input_transform: str
-    random_state: Any
-    server: str | None
+    options: dict[str, Any] | None = None
+    input_transform: str = "auto"
+    random_state: Any = 0
+    server: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -106,28 +109,16 @@ class _Estimator(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return result
 
 
+@dataclass(eq=False, repr=False)
 class BayesSpectralImputer(OneToOneFeatureMixin, _Estimator):  # type: ignore[misc]
     """Fills gaps, in new samples too, from the model fitted on the training samples.
 
     A sample with nothing observed, and a feature never observed in training, stay missing.
     """
 
-    def __init__(
-        self,
-        rank: int | None = None,
-        *,
-        method: str = "bayes-spectral",
-        options: dict[str, Any] | None = None,
-        input_transform: str = "auto",
-        random_state: Any = 0,
-        server: str | None = None,
-    ) -> None:
-        self.rank = rank
-        self.method = method
-        self.options = options
-        self.input_transform = input_transform
-        self.random_state = random_state
-        self.server = server
+    rank: int | None = None
+    _: KW_ONLY
+    method: str = "bayes-spectral"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         result = self._fit("impute", self._features_in_rows(X, fitting=True), rank=self.rank)
@@ -143,27 +134,14 @@ class BayesSpectralImputer(OneToOneFeatureMixin, _Estimator):  # type: ignore[mi
         return result.raw.arrays["completed"].values.T
 
 
+@dataclass(eq=False, repr=False)
 class RobustSVD(ClassNamePrefixFeaturesOutMixin, _Estimator):  # type: ignore[misc]
     """Principal components that withstand gaps, outlying cells and outlying samples."""
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        scale: bool = False,
-        method: str = "lts-rsvd",
-        options: dict[str, Any] | None = None,
-        input_transform: str = "auto",
-        random_state: Any = 0,
-        server: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.scale = scale
-        self.method = method
-        self.options = options
-        self.input_transform = input_transform
-        self.random_state = random_state
-        self.server = server
+    n_components: int | None = None
+    _: KW_ONLY
+    scale: bool = False
+    method: str = "lts-rsvd"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         given = self._features_in_rows(X, fitting=True)
@@ -189,30 +167,17 @@ class RobustSVD(ClassNamePrefixFeaturesOutMixin, _Estimator):  # type: ignore[mi
             return FittedModel(self.model_, session).project(given)
 
 
+@dataclass(eq=False, repr=False)
 class Iclust(ClassNamePrefixFeaturesOutMixin, ClusterMixin, _Estimator):  # type: ignore[misc]
     """Soft clusters of samples whose profiles over the features share much information.
 
     `similarity` is "information" or "correlation". A sample that cannot be placed has the label -1.
     """
 
-    def __init__(
-        self,
-        n_clusters: int | None = None,
-        *,
-        similarity: str = "information",
-        method: str = "iclust-pairwise",
-        options: dict[str, Any] | None = None,
-        input_transform: str = "auto",
-        random_state: Any = 0,
-        server: str | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.similarity = similarity
-        self.method = method
-        self.options = options
-        self.input_transform = input_transform
-        self.random_state = random_state
-        self.server = server
+    n_clusters: int | None = None
+    _: KW_ONLY
+    similarity: str = "information"
+    method: str = "iclust-pairwise"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         if self.similarity not in ("information", "correlation"):
@@ -227,7 +192,7 @@ class Iclust(ClassNamePrefixFeaturesOutMixin, ClusterMixin, _Estimator):  # type
         self.membership_ = result.raw.arrays["membership"].values
         self.n_clusters_ = self._n_features_out = result.k
         self._joins_opposites = result.raw.values.get("opposite") != "apart"
-        self._missing_values: Any = result.options["missing_values"]
+        self._missing_values: Any = (self.options or {}).get("missing_values")
         self._scale, _ = choose_transform(
             survey(given.matrix, self._missing_values), self.transform_
         )

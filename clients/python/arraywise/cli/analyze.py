@@ -13,13 +13,12 @@ from click.core import ParameterSource
 from arraywise.cli import flags, summary
 from arraywise.cli.commands import SectionedCommand
 from arraywise.cli.job import Job, with_job
-from arraywise_core.version import __version__
 
 if TYPE_CHECKING:
     from arraywise.report.analysis import Analysis
 
 _OPTIONS_OF_STEP = {
-    "svd": ("rank", "scale", "transform"),
+    "svd": ("rank", "scale", "coverage", "transform"),
     "impute": ("effort",),
     "cluster": ("k", "similarity"),
 }
@@ -58,6 +57,11 @@ def _analysing(*names: str, **settings: Any) -> Callable[[flags.Command], flags.
     help="A value that means missing, such as 0.",
 )
 @_analysing("--scale", is_flag=True, help="Give each row the same weight, as for mixed units.")
+@_analysing(
+    "--coverage",
+    type=float,
+    help="The share of rows and of columns that the SVD takes to be sound. 1 trims cells only.",
+)
 @_analysing(
     "--similarity",
     type=click.Choice(["information", "correlation"]),
@@ -131,7 +135,7 @@ def _parameters(job: Job, analysis: "Analysis") -> dict[str, Any]:
     source = summary.input_record(job.file, job.source)
     return {
         "command": shlex.join(["arraywise", "analyze", *_words(click.get_current_context())]),
-        "version": __version__,
+        "version": analysis.svd.version,
         "seed": job.seed,
         "input": {"name": job.file.name, "sha256": checksum, **source, "options": job.reading},
         "steps": {name: summary.result_record(step) for name, step in analysis.steps.items()},

@@ -43,7 +43,7 @@ def heatmap(result: AnalysisResult, ax: Axes, groups: Any = None) -> None:
         key = "standard deviations from the item's mean"
         canvas.show_matrix(ax, scores, key, cmap=canvas.DIVERGING, vmin=-limit, vmax=limit)
         names = names_along(items, "column")
-        canvas.name_ticks(ax.xaxis, [names[i] for i in across], most=60)
+        canvas.name_ticks(ax.xaxis, [names[i] for i in across], most=48)
         _divide_groups(ax, group_of, named=True)
     clusters, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
     ax.hlines(starts[1:] - 0.5, *ax.get_xlim(), color=canvas.INK, linewidth=0.8)

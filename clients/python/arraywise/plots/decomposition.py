@@ -16,7 +16,7 @@ from arraywise.results import AnalysisResult
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Floats, Ints, Names
 
-_MOST_NAMED = 8
+_MOST_NAMED = 12
 _MOST_LEGEND_ENTRIES = 16
 _MOST_VECTOR_POINTS = 500  # more are drawn as pixels, which keeps SVG and PDF small
 _STRONGEST_RESIDUAL_SHOWN = 10
@@ -60,8 +60,9 @@ def markers(
     (x, x_label), (y, y_label) = [(np.arange(1.0, len(scores) + 1), "sample"), *axes][-2:]
     flagged = _flags(result, "column")
     _scatter_by_group(ax, x, y, groups_of(result, groups), flagged)
+    named = np.isfinite(y) if len(y) <= _MOST_NAMED else flagged
     distance = np.hypot(*((z - np.nanmedian(z)) / (np.nanstd(z) or 1) for z in (x, y)))
-    _name_points(ax, x, y, names_along(result.input.matrix, "column"), flagged, distance)
+    _name_points(ax, x, y, names_along(result.input.matrix, "column"), named, distance)
     canvas.finish(ax, "Sample markers", x_label, y_label)
 
 
@@ -89,14 +90,14 @@ def cell_map(result: AnalysisResult, ax: Axes) -> None:
     """Outlying cells: red above the fit, blue below. Gaps are grey."""
     flagged, residuals = plain(result, "outlying_cells"), plain(result, "residuals")
     # Averaging would wash single cells out, so a large matrix shows its worst part instead.
-    rows, columns = (_largest(flagged.sum(axis=across), canvas.MOST_PIXELS) for across in (1, 0))
+    rows, columns = (_worst(flagged.sum(axis=across)) for across in (1, 0))
     part = np.ix_(rows, columns)
     shown = np.where(flagged[part] | np.isnan(residuals[part]), residuals[part], 0)
     limit = _STRONGEST_RESIDUAL_SHOWN
     key = "standardised residual"
     canvas.show_matrix(ax, shown, key, cmap=canvas.DIVERGING, vmin=-limit, vmax=limit)
     labels = []
-    for axis, dim, chosen, most in ((ax.xaxis, "column", columns, 60), (ax.yaxis, "row", rows, 30)):
+    for axis, dim, chosen, most in ((ax.xaxis, "column", columns, 48), (ax.yaxis, "row", rows, 30)):
         names = names_along(result.input.matrix, dim)
         canvas.name_ticks(axis, [names[i] for i in chosen], most)
         part_of = f"the {len(chosen)} of {len(names):,} {dim}s with the most outlying cells"
@@ -110,6 +111,7 @@ def cells_by_sample(result: AnalysisResult, ax: Axes) -> None:
     shares = plain(result, "outlying_cells").sum(axis=0) / np.maximum(observed, 1)
     numbers, flagged = np.arange(1.0, len(shares) + 1), _flags(result, "column")
     _scatter_by_flag(ax, numbers, shares, flagged)
+    ax.set_ylim(0, max(1.1 * shares.max(), 0.05))
     canvas.whole_ticks(ax.xaxis)
     canvas.percent_ticks(ax.yaxis)
     _name_points(ax, numbers, shares, names_along(result.input.matrix, "column"), flagged, shares)
@@ -137,13 +139,22 @@ def _flags(result: AnalysisResult, dim: str) -> Bools:
     return np.zeros(result.input.matrix.shape[dim != "row"], bool) if flags is None else flags
 
 
-def _largest(scores: Any, count: int) -> Ints:
-    return np.sort(np.argsort(-scores, kind="stable")[:count])
+def _worst(counts: Ints) -> Ints:
+    """Every position if they fit the picture; else as many as fit of those with most flags."""
+    if len(counts) <= canvas.MOST_PIXELS:
+        return np.arange(len(counts))
+    shown = np.clip(np.count_nonzero(counts), 1, canvas.MOST_PIXELS)
+    return np.sort(np.argsort(-counts, kind="stable")[:shown])
 
 
 def _scatter(ax: Axes, x: Floats, y: Floats, total: int, **style: Any) -> Any:
     crowded = total > _MOST_VECTOR_POINTS
-    defaults: dict[str, Any] = {"s": 6 if crowded else 28, "alpha": 0.85, "linewidths": 0}
+    defaults: dict[str, Any] = {
+        "clip_on": False,
+        "s": 6 if crowded else 28,
+        "alpha": 0.85,
+        "linewidths": 0,
+    }
     return ax.scatter(x, y, rasterized=crowded, **(defaults | style))
 
 

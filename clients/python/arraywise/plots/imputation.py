@@ -16,8 +16,8 @@ def gaps(result: AnalysisResult, ax: Axes) -> None:
     missing = plain(result, "missing")
     completed = on_working_scale(result, plain(result, "completed"))
     order = np.argsort(-row_means(np.where(missing, np.nan, completed.values)), kind="stable")
-    canvas.show_matrix(ax, missing[order], "share missing", cmap="Blues", vmin=0, vmax=1)
-    canvas.name_ticks(ax.xaxis, names_along(completed, "column"), most=60)
+    canvas.show_matrix(ax, missing[order], "share missing", cmap="Blues", vmin=0)
+    canvas.name_ticks(ax.xaxis, names_along(completed, "column"), most=48)
     canvas.whole_ticks(ax.yaxis)
     canvas.finish(ax, "Pattern of gaps", y="rows, highest mean first")
 

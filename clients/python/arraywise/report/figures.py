@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import matplotlib.style
-import numpy as np
 
 from arraywise.plots import HALF
 from arraywise.plots.dependence import MOST_ITEMS, pairs_of
-from arraywise.report.analysis import FEWEST_SAMPLES_FOR_INFORMATION, Analysis
+from arraywise.report.analysis import Analysis
 from arraywise.results import AnalysisResult
 from arraywise_core.calls import Progress
 from arraywise_core.errors import InputError
@@ -68,7 +67,9 @@ def pictures_of(analysis: Analysis, progress: Progress) -> dict[str, list[Pictur
         for done, (section, result, name, settings) in enumerate(planned):
             progress("drawing the figures", done / len(planned))
             sections.setdefault(section, []).append(_picture(result, name, settings))
-    progress("drawing the figures", 1.0)
+    if analysis.clustering and not has_pairs(analysis):
+        why = "Not drawn: it needs rows that have enough values and are clustered by information."
+        sections["clusters"].append(Picture("information", "Information against correlation", why))
     return sections
 
 
@@ -78,11 +79,10 @@ def has_pairs(analysis: Analysis) -> bool:
     # Correlation is clustered on the cleaned matrix, where fills make every relation look linear.
     if clustering is None or clustering.options.get("similarity") == "correlation":
         return False
-    if np.count_nonzero(clustering.labels >= 0) < 2:
+    try:
+        return bool(pairs_of(clustering).measured)
+    except InputError:
         return False
-    return analysis.matrix.shape[1] >= FEWEST_SAMPLES_FOR_INFORMATION and bool(
-        pairs_of(clustering).measured
-    )
 
 
 def _planned(analysis: Analysis) -> Iterator[tuple[str, AnalysisResult, str, dict[str, Any]]]:

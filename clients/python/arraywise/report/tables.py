@@ -14,7 +14,8 @@ CONTENTS = {
     "completed": "The matrix with its gaps filled. Observed values are unchanged.",
     "sd": "The standard deviation of each fill, and 0 for an observed value.",
     "log2_sd": "The same in log2 units.",
-    "cleaned": "The matrix with its gaps filled and its outlying cells replaced.",
+    "cleaned": "The matrix with its gaps filled and its outlying cells replaced. A real change in "
+    "a few samples can look outlying, so test for differences on the observed values.",
     "features": "Each feature's gaps, outlier flag, distances, cluster and markers.",
     "samples": "Each sample's group, gaps, outlier flag, distances and markers.",
     "outlying_cells": "Each outlying cell and its replacement, the furthest from the fit first.",
