@@ -31,10 +31,10 @@ class LtsOptions(SvdOptions):
         description="The share of rows, and of columns, taken to be sound. 1 trims cells only.",
     )
     cell_coverage: float = Field(
-        default=0.5,
-        ge=0.5,
+        default=0.4,
+        ge=0.4,
         le=1,
-        description="The share of a row's or column's cells taken to be sound. 1 trims none.",
+        description="The least share of a row's or column's cells that is kept. 1 trims no cell.",
     )
     false_alarm_rate: float = Field(
         default=0.005,

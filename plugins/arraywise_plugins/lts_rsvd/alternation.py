@@ -8,14 +8,20 @@ import numpy as np
 
 from arraywise_core import Floats
 from arraywise_plugins.lts_rsvd.passes import Lines, Step, Sums, restart, sweep
-from arraywise_plugins.lts_rsvd.regression import Basis, Scales, solve
+from arraywise_plugins.lts_rsvd.regression import LEAST_KEPT, Basis, Scales, solve
 from arraywise_plugins.lts_rsvd.spread import Spread, Trimming
 
 Level: TypeAlias = Literal["short", "grand", "fixed"]
 """What the short side's step refits of the centre: a level for each line, one for all, or none."""
 
 # After this many passes the lines' weights stay as they are, so that none can go in and out.
-_PASSES_OF_TRIMMING = 25
+_PASSES_OF_TRIMMING = 20
+# Over this many more, the cells' weights come to rest too, which leaves plain least squares.
+_PASSES_OF_DAMPING = 30
+_STEADY_NOISE = 0.03
+_COLLAPSED = 1e-7
+# No long line has more leverage than one whose markers are this many times the usual length.
+_REACH = 10.0
 
 
 @dataclass
@@ -49,14 +55,10 @@ class Alternation:
     def change(self, **fields: Any) -> None:
         self.step = replace(self.step, basis=replace(self.basis, **fields))
 
-    def restart(self, tolerated: float) -> Spread:
+    def restart(self, noise: float) -> Spread:
         """Trim each long line's cells afresh, and return the spread of their raw scales."""
-        scales = Scales(*np.concatenate(self.total(restart, self.step, tolerated), axis=1))
+        scales = Scales(*np.concatenate(self.total(restart, self.step, noise), axis=1))
         return Spread.of(scales.noise, scales.noise_freedom, self.basis.floor)
-
-    def concentrate(self) -> None:
-        """Fit the short side to the cells that are kept, without weighing any anew."""
-        self._adopt(*self._solve(self.total(sweep, self.step, False))[:3])
 
     def run(
         self, tolerance: float, limit: int, report: Callable[[float], None] = lambda moved: None
@@ -66,17 +68,25 @@ class Alternation:
         It ends on the long side's step, so the blocks' coefficients belong to the basis.
         """
         for count in range(1, limit + 1):
-            sums = self.total(sweep, self.step, True)
+            pace = float(np.clip(1 - (count - _PASSES_OF_TRIMMING) / _PASSES_OF_DAMPING, 0, 1))
+            sums = self.total(sweep, replace(self.step, pace=pace))
             self.passes += 1
-            before = self.basis.noise.typical
-            self._update_scales(sums, is_trimming=count < _PASSES_OF_TRIMMING)
+            reports = np.concatenate(sums.reports, axis=1)
+            long, before, used = Scales(*reports[:-1]), self.basis.noise.typical, self.step
+            usual = max(float(np.median(reports[-1])), before)
+            self.step = replace(used, reach=_REACH * usual)
+            self._update_scales(long, sums.cell_sums, pace)
+            is_outdated = used.trimming is not None and _drops_most(used.trimming, long)
+            if count < _PASSES_OF_TRIMMING or is_outdated:
+                self._update_trimming(long)
+            else:
+                self.step = replace(self.step, trimming=None)
+            if is_outdated:
+                continue
             markers, level, moments, moved = self._solve(sums)
             report(moved)
-            if (
-                count > 1
-                and moved < tolerance
-                and abs(self.basis.noise.typical / before - 1) < 0.03
-            ):
+            is_steady = abs(self.basis.noise.typical / before - 1) < _STEADY_NOISE
+            if count > 1 and moved < tolerance and is_steady:
                 return True
             if count < limit:
                 self._adopt(markers, level, moments)
@@ -93,23 +103,28 @@ class Alternation:
         prior = np.maximum(self.strength**2, variance / basis.weight.sum())
         self.change(markers=markers, penalty=np.diag(variance / prior))
 
-    def _update_scales(self, sums: Sums, is_trimming: bool) -> None:
+    def _update_scales(self, long: Scales, cell_sums: Floats, pace: float) -> None:
         basis, usable, floor = self.basis, self.step.short.usable, self.relative_floor
-        long = Scales(*np.concatenate(sums.reports, axis=1))
-        short = self.short_scales = Scales.of(sums.cell_sums, basis.scale)
-        noise = self.short_noise = Spread.of(
+        short = self.short_scales = Scales.of(cell_sums, basis.scale)
+        across = self.short_noise = Spread.of(
             short.noise[usable], short.noise_freedom[usable], floor
         )
-        self.change(
-            noise=Spread.of(long.noise, long.noise_freedom, basis.floor),
-            scale=noise.moderate(short.noise, short.noise_freedom, floor) / noise.typical,
+        scale = across.moderate(short.noise, short.noise_freedom, floor) / across.typical
+        noise = Spread.of(long.noise, long.noise_freedom, basis.floor)
+        # Once the weights are at rest, the noise can only fall.
+        if pace or noise.typical < basis.noise.typical:
+            self.change(noise=noise, scale=scale)
+
+    def _update_trimming(self, long: Scales) -> None:
+        short, usable = self.short_scales, self.step.short.usable
+        # Enough short lines must stay to carry every term.
+        needed = min((self.basis.design.shape[1] + 1) / np.count_nonzero(usable), 1.0)
+        rule = (max(self.coverage, float(needed)), self.gentle)
+        across = Trimming.of(
+            short.distance[usable], short.freedom[usable], self.relative_floor, *rule
         )
-        trimming = None
-        if is_trimming:
-            rule = (self.coverage, self.gentle)
-            across = Trimming.of(short.distance[usable], short.freedom[usable], floor, *rule)
-            self.change(weight=across.weights(short.distance, short.freedom) * usable)
-            trimming = Trimming.of(long.distance, long.freedom, basis.floor, *rule)
+        self.change(weight=across.weights(short.distance, short.freedom) * usable)
+        trimming = Trimming.of(long.distance, long.freedom, self.basis.floor, *rule)
         self.step = replace(self.step, trimming=trimming)
 
     def _solve(self, sums: Sums) -> tuple[Floats, Floats, Floats, float]:
@@ -125,7 +140,10 @@ class Alternation:
         markers, level = solved[:, :rank], solved[:, rank:].sum(axis=1)
         # A term that no long line uses, as in data of lower rank, keeps its markers.
         is_idle = np.diag(moments)[:rank] <= (1e-3 * basis.floor) ** 2
-        markers = np.where(is_idle, basis.markers, markers)
+        # So does a line whose scale has yet to catch up with its residuals.
+        is_starved = sums.cell_sums[2] < LEAST_KEPT / 2 * sums.cell_sums[0]
+        markers = np.where(is_idle | is_starved[:, None], basis.markers, markers)
+        level[is_starved] = 0
         share = basis.weight / basis.weight.sum()
         if self.level == "grand":
             residuals = sums.moments[-1] - np.vecdot(markers, sums.grams[-rank - 1 : -1].T)
@@ -146,6 +164,11 @@ class Alternation:
         self.set_markers(markers, moments[:-1, :-1])
 
 
+def _drops_most(trimming: Trimming, long: Scales) -> bool:
+    """A rule from the last pass does so when all residuals have grown."""
+    return 2 * np.count_nonzero(trimming.weights(long.distance, long.freedom)) < len(long.freedom)
+
+
 def principal_axes(
     markers: Floats, moments: Floats, weight: Floats, is_centred: bool
 ) -> tuple[Floats, Floats]:
@@ -155,9 +178,13 @@ def principal_axes(
         markers = markers - share @ markers
     norms = np.sqrt(share @ markers**2)
     norms[norms == 0] = 1
-    _, sizes, axes = np.linalg.svd(np.sqrt(share)[:, None] * markers / norms, full_matrices=False)
-    sizes = np.maximum(sizes, 1e-8)
+    left, sizes, axes = np.linalg.svd(
+        np.sqrt(share)[:, None] * markers / norms, full_matrices=False
+    )
+    # Where markers have fallen together, any direction that they lack will do.
+    is_sound = sizes > _COLLAPSED
+    spare = left / np.sqrt(share.max())
+    unit = np.where(is_sound, (markers / norms) @ axes.T / np.maximum(sizes, _COLLAPSED), spare)
     onward = sizes[:, None] * axes * norms
     variances, rotation = np.linalg.eigh(onward @ moments @ onward.T)
-    turned = (markers / norms) @ (axes.T / sizes) @ rotation[:, ::-1]
-    return turned, np.sqrt(np.maximum(variances[::-1], 0))
+    return unit @ rotation[:, ::-1], np.sqrt(np.maximum(variances[::-1], 0))

@@ -18,6 +18,7 @@ from arraywise_plugins.lts_rsvd.start import robust_start
 
 # The fit has converged when a pass moves its cells by this share of the noise variance.
 _TOLERANCE = 1e-5
+_SPARE_CELLS = 1.5
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,10 @@ def _judge(
         lines.markers * strength, eligible, options.coverage, rate, error
     )
     verdict = Verdict(score, cutoff, orthogonal, spread.cutoff(rate))
+    # In a line with no cells to spare, a bad cell goes straight into the markers.
+    is_unchecked = lines.freedom < min(_SPARE_CELLS, spread.freedom / 2 - 0.5)
+    excess = np.where(is_unchecked, np.maximum(score / cutoff / 2, 1), 1)
+    lines = lines._replace(markers=lines.markers / excess[:, None])
     return Side(lines, margin, noise, spread, verdict, members)
 
 

@@ -44,7 +44,9 @@ class Factors:
             level = rows.level[0] + columns.level[0]
             center = np.array([[frame.columns.shift[0] + unit * level]])
 
-        (u, first), (v, second) = np.linalg.qr(left), np.linalg.qr(right)
+        # Data of lower rank than was asked for get terms of size zero.
+        padding = ((0, 0), (0, (options.rank or max(left.shape[1], 1)) - left.shape[1]))
+        (u, first), (v, second) = (np.linalg.qr(np.pad(part, padding)) for part in (left, right))
         inner_u, d, inner_v = np.linalg.svd(first @ second.T)
         u, v = u @ inner_u, v @ inner_v.T
         sizes = np.abs(u)

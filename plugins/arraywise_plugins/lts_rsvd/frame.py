@@ -75,7 +75,9 @@ class Frame:
         if usable.any():
             typical = float(np.median(spread[usable]))
         else:
-            usable, typical = ~usable, float(np.ptp(median) or np.abs(median).max() or 1.0)
+            typical = float(np.ptp(median) or np.abs(median).max() or 1.0)
+        # Rows with no spread have to make up the numbers if the others cannot carry the rank.
+        usable |= np.count_nonzero(usable) <= (options.rank or 1)
         unit = (
             np.where(spread > 0, spread, typical) if options.scale else np.full(row_count, typical)
         )

@@ -14,10 +14,10 @@ from arraywise_plugins.lts_rsvd.regression import (
     products,
     reweight,
     squared_residuals,
-    trimmed_start,
     with_level,
 )
 from arraywise_plugins.lts_rsvd.spread import Trimming
+from arraywise_plugins.lts_rsvd.trimmed import trimmed_start
 
 # About this many long lines report their scales in each pass.
 _REPORTING_LINES = 4000
@@ -31,6 +31,12 @@ class Step:
     short: Margin
     trimming: Trimming | None = None
     """For the long lines. None leaves their weights as they are."""
+    squeeze: float = 1.0
+    """Below 1, cells are judged as if the noise were that much smaller."""
+    pace: float = 1.0
+    """How far the cells' weights move toward their new values."""
+    reach: float = np.inf
+    """Markers longer than this have no more leverage than if they were this long."""
 
     def values(self, block: Block) -> Floats:
         return standardised(block.values, block.state["margin"], self.short, self.basis.level)
@@ -44,6 +50,7 @@ class Sums(NamedTuple):
     marker_moments: Floats
     cell_sums: Floats
     reports: list[Floats]
+    """The `Scales` of some lines, and then the length of their markers."""
 
 
 class Lines(NamedTuple):
@@ -70,9 +77,9 @@ def place(block: Block, long: Margin) -> int:
     return len(drawn)
 
 
-def restart(block: Block, step: Step, tolerated: float) -> list[Floats]:
+def restart(block: Block, step: Step, noise: float) -> list[Floats]:
     """Trim each line's cells afresh."""
-    kept, scales = trimmed_start(step.values(block), step.basis, tolerated)
+    kept, scales = trimmed_start(step.values(block), step.basis, noise)
     block.state.update(kept=kept, scales=scales)
     return [np.array(scales)[:, block.state["reports"]]]
 
@@ -82,35 +89,37 @@ def line_scales(block: Block, basis: Basis) -> Floats:
     return basis.noise.moderate(scales.noise, scales.noise_freedom, basis.floor)
 
 
-def refit(block: Block, y: Floats, basis: Basis) -> Floats:
-    """Fit each line and weigh its cells anew. Returns the sums across the lines."""
-    state = block.state
-    votes = (state["weight"] > 0) * 1.0
-    found = reweight(y, state["kept"], line_scales(block, basis), votes, basis)
-    state.update(kept=found.kept, scales=found.scales, coefficients=found.coefficients)
-    return found.cell_sums
-
-
-def sweep(block: Block, step: Step, reweigh: bool) -> Sums:
+def refit(block: Block, step: Step, y: Floats | None = None) -> Floats:
+    """Fit each line, and weigh it and its cells anew. Returns the sums across the lines."""
     state, basis = block.state, step.basis
-    y = step.values(block)
-    if reweigh:
-        cell_sums = refit(block, y, basis)
-    else:
-        cell_sums = np.zeros(0)
-        state["coefficients"] = basis.regress(y, state["kept"])[0]
-    scales = state["scales"]
+    y = step.values(block) if y is None else y
+    votes = (state["weight"] > 0) * 1.0
+    coefficients, kept, scales, cell_sums = reweight(
+        y, state["kept"], line_scales(block, basis) * step.squeeze, votes, basis
+    )
+    if step.pace < 1:
+        kept = state["kept"] + step.pace * (kept - state["kept"])
+    state.update(kept=kept, scales=scales, coefficients=coefficients)
     if step.trimming is not None:
         weight = step.trimming.weights(scales.distance, scales.freedom) * state["margin"].usable
         # A line with no cell to spare fits any basis, so it says little of this one.
         state["weight"] = weight * np.clip(scales.noise_freedom, 1e-3, 1)
+    return cell_sums
+
+
+def sweep(block: Block, step: Step) -> Sums:
+    state, basis = block.state, step.basis
+    y = step.values(block)
+    cell_sums = refit(block, step, y)
     if basis.lines_have_level:
         y -= state["coefficients"][:, -1:]
     kept, weighted = kernels.weighted(y, state["kept"])
     design = with_level(state["coefficients"][:, : basis.rank], True)
-    scaled = design.T * state["weight"]
-    grams = (products(design).T * state["weight"]) @ kept
-    reports = np.array(scales)[:, state["reports"]]
+    lengths = np.linalg.norm(design[:, :-1], axis=1)
+    weight = state["weight"] / np.maximum(lengths / step.reach, 1) ** 2
+    scaled = design.T * weight
+    grams = (products(design).T * weight) @ kept
+    reports = np.array([*state["scales"], lengths])[:, state["reports"]]
     return Sums(grams, scaled @ weighted, scaled @ design, cell_sums, [reports])
 
 

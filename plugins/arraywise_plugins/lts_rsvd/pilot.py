@@ -10,19 +10,20 @@ from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation import Alternation, Level, principal_axes
 from arraywise_plugins.lts_rsvd.frame import Frame, pick, standardised
 from arraywise_plugins.lts_rsvd.passes import Lines, Step, lines_of, place
-from arraywise_plugins.lts_rsvd.regression import TOLERATED, Basis, trimmed_start
+from arraywise_plugins.lts_rsvd.regression import Basis, Scales
 from arraywise_plugins.lts_rsvd.spread import Spread
+from arraywise_plugins.lts_rsvd.trimmed import trimmed_start
 
 _WIDEST_SAMPLE = 400
 _TOLERANCE = 3e-3
 _MOST_PASSES = 60
-_TRIMMED_ROUNDS = 2
+_SQUEEZE, _SQUEEZED_TOLERANCE, _SQUEEZED_PASSES, _GROWING_PASSES = 0.62, 0.03, 15, 2
 # Residuals enter the search for new terms clipped to the first, and not at all past the second.
 _CLIPPED, _IGNORED = 2.5, 6.0
 # The median eigenvalue is nearly 0 for data with little noise; this share of the mean stands in.
 _LEAST_NOISE_SHARE = 0.4
-# A term is dropped a little below the threshold at which it was added.
-_HYSTERESIS = 0.9
+# White noise with gaps and estimated scales reaches a little past the Marchenko-Pastur edge.
+_PAST_THE_EDGE = 1.1
 
 
 def hard_threshold(shape: tuple[int, ...]) -> float:
@@ -38,17 +39,14 @@ class Leftover(NamedTuple):
     directions: Floats
     terms: int
     """How many of the directions are worth fitting."""
-    is_white: bool
-    """Whether even the first is no more than noise would give."""
+    traces: int
+    """How many are more than white noise would give."""
 
 
 class Pilot:
     def __init__(self, frame: Frame, options: LtsOptions) -> None:
         self.frame = frame
-        self.cells = pick(frame.short.usable, _WIDEST_SAMPLE)
-        # Rows with no spread have to make up the numbers if the others cannot carry the rank.
-        if len(self.cells) <= (options.rank or 1):
-            self.cells = np.arange(len(frame.short.usable))
+        self.cells = pick(frame.short.usable, max(_WIDEST_SAMPLE, 2 * (options.rank or 0)))
         self.block = Block(0, np.ascontiguousarray(frame.sample[:, self.cells]))
         lines, width = self.block.values.shape
         place(self.block, frame.sample_lines)
@@ -88,14 +86,18 @@ class Pilot:
         return lines_of(self.block, self.fit.basis)
 
     def settle(self) -> None:
-        """Alternate plain least trimmed squares, and then reweight."""
+        """Start afresh from least trimmed squares, trim hard for some passes, and then reweight.
+
+        A scale that takes bad cells for noise sustains itself. Judging cells by a smaller one peels
+        them off, and the scale then grows back only as far as the good cells take it.
+        """
         fit = self.fit
-        fit.step = replace(fit.step, trimming=None)
-        for _ in range(_TRIMMED_ROUNDS):
-            fit.change(noise=fit.restart(0.0))
-            fit.concentrate()
-        fit.run(_TOLERANCE, 3)
-        fit.restart(TOLERATED * fit.basis.noise.typical)
+        fit.step = replace(fit.step, trimming=None, squeeze=_SQUEEZE)
+        fit.change(noise=fit.restart(0.0))
+        fit.run(_SQUEEZED_TOLERANCE, _SQUEEZED_PASSES)
+        fit.step = replace(fit.step, squeeze=1.0)
+        fit.run(_SQUEEZED_TOLERANCE, _GROWING_PASSES)
+        fit.restart(fit.basis.noise.typical)
         self.converge()
 
     def converge(self) -> None:
@@ -120,11 +122,13 @@ class Pilot:
         noise = max(noise, _LEAST_NOISE_SHARE * values.mean()) / max(shape)
         count = np.count_nonzero(values > noise * hard_threshold(shape) ** 2)
         edge = np.sqrt(shape).sum()
-        is_white = values[0] <= noise * ((edge + hard_threshold(shape)) / 2) ** 2
+        traces = np.count_nonzero(
+            values > noise * min(_PAST_THE_EDGE * edge, hard_threshold(shape)) ** 2
+        )
         directions = vectors[:, ::-1] * basis.scale[:, None]
         if basis.noise.typical <= 2 * basis.floor:
-            return Leftover(directions, 0, True)
-        return Leftover(directions, int(count), bool(is_white))
+            return Leftover(directions, 0, 0)
+        return Leftover(directions, int(count), int(traces))
 
     def add_terms(self, directions: Floats, count: int) -> None:
         """Add the first `count` of the directions that the fit does not span yet."""
@@ -152,7 +156,9 @@ class Pilot:
         strength = principal_axes(basis.markers, moments, precision, basis.lines_have_level)[1]
         kept = self.block.state["kept"][long > 0][:, short > 0]
         values = strength * np.sqrt(precision.sum() * kept.mean(dtype=np.float64))
-        return int(np.count_nonzero(values > _HYSTERESIS * hard_threshold(kept.shape)))
+        # The scales allow for the long lines' coefficients, but not yet for the short lines'.
+        values *= np.sqrt(max(1 - self.rank / len(kept), 0.25))
+        return int(np.count_nonzero(values > hard_threshold(kept.shape)))
 
     def keep_terms(self, rank: int, long: Floats, short: Floats) -> None:
         """Reduce the fit to its strongest terms in the lines that have these weights."""
@@ -175,25 +181,32 @@ class Pilot:
         markers[self.cells], level[self.cells] = basis.markers, basis.level
         scale[self.cells], weight[self.cells] = basis.scale, basis.weight
         if len(rest := np.flatnonzero(weight == 0)):
-            lines, noise = self.lines, self.fit.short_noise
-            across = replace(
-                basis,
-                markers=lines.markers,
-                scale=lines.scale,
-                weight=lines.weight,
-                penalty=basis.noise.typical**2 * np.eye(self.rank),
-                lines_have_level=self.fit.level == "short",
-                floor=self.fit.relative_floor,
-            )
             y = standardised(
                 frame.sample[:, rest], frame.sample_lines, frame.short.take(rest), level[rest]
             )
-            y = np.ascontiguousarray(y.T - lines.level)
-            kept, raw = trimmed_start(y, across, TOLERATED)
-            markers[rest], change = np.hsplit(across.regress(y, kept)[0], [self.rank])
-            level[rest] += change.sum(axis=1)
-            scale[rest] = noise.moderate(raw.noise, raw.noise_freedom, across.floor)
+            markers[rest], change, raw = self._regress_across(y)
+            level[rest] += change
+            noise, floor = self.fit.short_noise, self.fit.relative_floor
+            scale[rest] = noise.moderate(raw.noise, raw.noise_freedom, floor)
         return replace(basis, markers=markers, level=level, scale=scale, weight=weight)
+
+    def _regress_across(self, y: Floats) -> tuple[Floats, Floats, Scales]:
+        """Least trimmed squares of columns of the sample: markers, change of level, raw scales."""
+        fit, lines = self.fit, self.lines
+        across = replace(
+            fit.basis,
+            markers=lines.markers,
+            scale=lines.scale,
+            weight=lines.weight,
+            penalty=fit.basis.noise.typical**2 * np.eye(self.rank),
+            lines_have_level=fit.level == "short",
+            noise=replace(fit.short_noise, typical=fit.basis.noise.typical),
+            floor=fit.relative_floor,
+        )
+        y = np.ascontiguousarray(y.T - lines.level)
+        kept, raw = trimmed_start(y, across, 1.0)
+        markers, change = np.hsplit(across.regress(y, kept)[0], [self.rank])
+        return markers, change.sum(axis=1), raw
 
     def _mean_markers(self, long: Floats) -> Floats:
         """What the short side's levels take up of the long markers."""

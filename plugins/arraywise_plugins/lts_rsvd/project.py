@@ -11,7 +11,7 @@ from arraywise_plugins.lts_rsvd import passes
 from arraywise_plugins.lts_rsvd.frame import Margin
 from arraywise_plugins.lts_rsvd.outliers import Verdict, cell_cutoff, flag_cells
 from arraywise_plugins.lts_rsvd.passes import Lines, Step
-from arraywise_plugins.lts_rsvd.regression import TOLERATED, Basis
+from arraywise_plugins.lts_rsvd.regression import Basis
 from arraywise_plugins.lts_rsvd.spread import Spread
 
 # A fixed number, so that a sample's place does not depend on which others come with it.
@@ -119,8 +119,8 @@ def _fit_samples(block: Block, step: Step) -> tuple[Lines, NDArray[np.int64]]:
     count = len(block.values)
     margin = Margin.neutral(count)
     block.state.update(margin=margin, reports=margin.usable, weight=np.ones(count))
-    passes.restart(block, step, TOLERATED)
+    passes.restart(block, step, 1.0)
     y = step.values(block)
     for _ in range(_REWEIGHTING_STEPS):
-        passes.refit(block, y, step.basis)
+        passes.refit(block, step, y)
     return passes.lines_of(block, step.basis), step.basis.coverage_counts(y)[0]

@@ -1,4 +1,4 @@
-"""Least trimmed squares of many lines at once on the markers of the other side.
+"""Reweighted regression of many lines at once on the markers of the other side.
 
 A line is a row of the array at hand: a feature, or a sample if the matrix was transposed.
 """
@@ -9,22 +9,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from arraywise_core import Floats, Ints
 from arraywise_plugins.lts_rsvd import kernels
-from arraywise_plugins.lts_rsvd.spread import Spread, line_medians, order_statistic
+from arraywise_plugins.lts_rsvd.spread import Spread, order_statistic
 
 Weights: TypeAlias = NDArray[np.float32]
 
 # The weighted mean square of standard Gaussian noise under the weights of `kernels.weigh`.
 CONSISTENCY = 0.968
-# Once the noise is known, least trimmed squares keeps all residuals within this many times it.
-TOLERATED = 2.5
-_CONCENTRATION_STEPS = 2
-# With fewer cells than this for each term, a bad cell can have the leverage to hide.
-_CELLS_PER_TERM = 8
-_SUBSET_STARTS = 12
+LEAST_KEPT = 0.35
 
 
 @cache
@@ -87,9 +81,8 @@ class Basis:
     def coverage_counts(self, y: Floats) -> tuple[Ints, Ints]:
         """How many cells each line has in use, and how many of them it must keep."""
         counts = np.count_nonzero((y == y) & (self.weight > 0), axis=1)
-        majority = (counts + self.design.shape[1] + 1) // 2
         covered = np.ceil(self.cell_coverage * counts).astype(np.int64)
-        return counts, np.minimum(np.maximum(majority, covered), counts)
+        return counts, np.minimum(np.maximum(self.design.shape[1] + 1, covered), counts)
 
     def regress(self, y: Floats, kept: Weights) -> tuple[Floats, Floats]:
         """Weighted least squares: each line's coefficients, and the inverse of its Gram matrix."""
@@ -113,12 +106,12 @@ class Scales(NamedTuple):
     def of(cls, sums: Floats, scale: Floats) -> "Scales":
         """From the sums of `kernels.weigh`, which were standardised by `scale`."""
         freedom, capped, kept, squares = sums
-        # A line that would lose most of its cells has too small a scale, which must grow.
-        shortfall = np.maximum(freedom / 2 - kept, 0)
-        kept = kept + shortfall
-        variance = (squares + shortfall * kernels.NO_WEIGHT) / np.maximum(kept, 1e-9) / CONSISTENCY
-        distance = np.sqrt(capped / np.maximum(freedom, 1e-9))
-        return cls(scale * np.sqrt(variance), kept, scale * distance, freedom)
+        # A line that loses most of its cells has too small a scale; the share kept tells how much.
+        shortfall = np.maximum(LEAST_KEPT * freedom / (kept + 1), 1)
+        unseen = kernels.NO_WEIGHT * (shortfall**2 - 1)
+        noise = np.sqrt(squares / np.maximum(kept, 1e-9) / CONSISTENCY + unseen)
+        distance = np.sqrt(capped / np.maximum(freedom, 1e-9) + unseen)
+        return cls(scale * noise, np.maximum(kept, LEAST_KEPT * freedom), scale * distance, freedom)
 
 
 class Reweighted(NamedTuple):
@@ -153,69 +146,3 @@ def reweight(y: Floats, kept: Weights, scale: Floats, votes: Floats, basis: Basi
         scale[short] *= np.sqrt(excess)
     kept, along, across = kernels.weigh(squares, freedom, in_use.astype(np.float64), votes)
     return Reweighted(coefficients, kept, Scales.of(along, scale), across)
-
-
-class _Trimmed(NamedTuple):
-    kept: Weights
-    edge: Floats
-    """The largest absolute residual among the covered cells."""
-    loss: Floats
-
-
-def trimmed_start(y: Floats, basis: Basis, tolerated: float) -> tuple[Weights, Scales]:
-    """The cells that least trimmed squares keeps, from fixed starts, and each line's raw scale.
-
-    Residuals below `tolerated` are never trimmed, which steadies short lines.
-    """
-    counts, covered = basis.coverage_counts(y)
-    terms = basis.design.shape[1]
-    unit = np.where(basis.weight > 0, basis.scale, np.nan)
-
-    def trim(residuals: Floats, lines: slice | Ints) -> _Trimmed:
-        residuals /= unit
-        sizes = np.abs(residuals, out=residuals)
-        edge = np.nan_to_num(order_statistic(sizes, covered[lines]))
-        # The margin keeps cells that tie with the edge but for rounding.
-        limit = np.maximum(edge * (1 + 1e-9), max(tolerated, basis.floor))[:, None]
-        kept = (sizes <= limit).astype(np.float32)
-        capped = np.fmin(sizes, limit, out=sizes)
-        gaps = y.shape[1] - counts[lines]
-        return _Trimmed(kept, edge, np.vecdot(capped, capped) - gaps * limit[:, 0] ** 2)
-
-    def concentrate(kept: Weights, steps: int, lines: slice | Ints = slice(None)) -> _Trimmed:
-        values = y[lines]
-        for _ in range(steps):
-            fitted = basis.regress(values, kept)[0] @ basis.design.T
-            found = trim(np.subtract(values, fitted, out=fitted), lines)
-            kept = found.kept
-        return found
-
-    def adopt_better(found: _Trimmed, lines: Ints) -> None:
-        better = found.loss < best.loss[lines] * (1 - 1e-6)
-        for old, new in zip(best, found, strict=True):
-            old[lines[better]] = new[better]
-
-    observed = (y == y).astype(np.float32)
-    best = concentrate(observed, _CONCENTRATION_STEPS)
-    if len(doubtful := np.flatnonzero(best.edge * 2 > tolerated)):
-        central = trim(y[doubtful] - line_medians(y[doubtful])[:, None], doubtful).kept
-        adopt_better(concentrate(central, _CONCENTRATION_STEPS, doubtful), doubtful)
-    is_short = (counts < _CELLS_PER_TERM * terms) & (counts > terms + 1)
-    if tolerated and len(doubtful := np.flatnonzero(is_short & (best.kept.sum(axis=1) < counts))):
-        for subset in _subsets(y.shape[1]):
-            start = observed[doubtful] * subset
-            adopt_better(concentrate(start, _CONCENTRATION_STEPS, doubtful), doubtful)
-    best = concentrate(best.kept, 1)
-
-    # The edge as a Gaussian quantile, with Rousseeuw and Leroy's factor for small samples.
-    freedom = np.maximum(counts - terms, 0).astype(np.float64)
-    share = np.maximum(covered - terms, 0.5) / (freedom + 1)
-    noise = best.edge / ndtri(0.5 + share / 2) * (1 + min(terms, 5) / (freedom + 1))
-    return best.kept, Scales(noise, freedom / 2, noise, freedom)
-
-
-def _subsets(cells: int) -> Weights:
-    """Halves of the cells, the same on every run."""
-    alternate = np.tile(np.arange(cells) % 2, (_SUBSET_STARTS // 2, 1))
-    halves = np.random.default_rng(0).permuted(alternate, axis=1)
-    return np.concatenate([halves, 1 - halves]).astype(np.float32)

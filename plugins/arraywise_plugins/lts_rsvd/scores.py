@@ -7,10 +7,10 @@ from scipy.special import fdtri, ndtri
 
 from arraywise_core import Bools, Floats
 from arraywise_plugins.lts_rsvd.frame import pick
-from arraywise_plugins.lts_rsvd.spread import MAD_TO_SD
+from arraywise_plugins.lts_rsvd.spread import median_and_mad
 
 # A minority is foreign if, in some direction, it multiplies the variance by this much.
-_VARIANCE_RATIO = 4.0
+_VARIANCE_RATIO = 6.0
 _FOREIGN_RATE = 1e-4
 _POINT_STARTS = 8
 _CONCENTRATION_STEPS = 4
@@ -53,10 +53,8 @@ class Metric:
         """
         rank, freedom = len(self.center), max(self._freedom, 1)
         gaussian = rank * (freedom + rank + 1) / freedom * fdtri(rank, freedom, 1 - rate)
-        roots = np.cbrt(squares)
-        middle = np.median(roots)
-        observed = middle - ndtri(rate) * MAD_TO_SD * np.median(np.abs(roots - middle))
-        return float(max(gaussian, observed**3))
+        middle, deviation = median_and_mad(np.cbrt(squares))
+        return float(max(gaussian, (middle - ndtri(rate) * deviation) ** 3))
 
     @property
     def _freedom(self) -> int:
@@ -69,11 +67,15 @@ def foreign_lines(markers: Floats, eligible: Bools, coverage: float, floor: floa
     If the rest then split in the same way, the data are several groups and no group is foreign.
     """
     picked = pick(eligible, _SEARCHED_LINES)
-    spare = int((1 - coverage) * len(picked) + 1e-9)
+    # Strictly fewer, so that one of four equal groups is no minority at the usual coverage.
+    spare = max(int(np.ceil((1 - coverage) * len(picked) - 1e-9)) - 1, 0)
     points = markers[picked]
-    if not (minority := _minority(points, spare, floor)).any():
+    if not (minority := _minority(points, spare, _FOREIGN_RATE, floor)).any():
         return np.zeros(len(markers), bool)
-    second = _minority(points[~minority], spare, floor)
+    # With fewer points left, this rate gives about the same cutoff as before.
+    freedom = len(points) - spare - points.shape[1] - 1
+    rate = _FOREIGN_RATE ** (max(freedom - minority.sum(), 1) / freedom)
+    second = _minority(points[~minority], spare, rate, floor)
     if minority.sum() + second.sum() > spare and 2 * second.sum() >= minority.sum():
         return np.zeros(len(markers), bool)
     metric = Metric.of(points[~minority], floor)
@@ -109,13 +111,13 @@ def _reweight(points: Floats, members: Bools, least: int, rate: float, floor: fl
     return members
 
 
-def _minority(points: Floats, spare: int, floor: float) -> Bools:
+def _minority(points: Floats, spare: int, rate: float, floor: float) -> Bools:
     count, rank = points.shape
     nobody = np.zeros(count, bool)
     if not spare or not rank or count - spare < rank + 3:
         return nobody
     core = _least_determinant(points, count - spare, floor)
-    members = _reweight(points, core, count - spare, _FOREIGN_RATE, floor)
+    members = _reweight(points, core, count - spare, rate, floor)
     white = (points - points.mean(axis=0)) @ Metric.of(points[members], floor).whitening
     ratio = np.linalg.eigvalsh(white.T @ white / count)[-1]
     return ~members if ratio > _VARIANCE_RATIO else nobody

@@ -35,6 +35,11 @@ def line_medians(values: Floats) -> Floats:
     return np.nan_to_num(ordered[lines, (counts - 1) // 2] / 2 + ordered[lines, counts // 2] / 2)
 
 
+def median_and_mad(values: Floats) -> tuple[float, float]:
+    middle = float(np.median(values))
+    return middle, MAD_TO_SD * float(np.median(np.abs(values - middle)))
+
+
 @dataclass(frozen=True)
 class Spread:
     """The distribution over lines of a root mean square, taken as log-normal."""
@@ -53,8 +58,11 @@ class Spread:
         freedom = np.maximum(freedom[informative], 1.0)
         # Wilson and Hilferty's median of a chi-square.
         logs = np.log(np.maximum(sizes[informative] / (1 - 2 / (9 * freedom)) ** 1.5, floor))
-        middle, usual = np.median(logs), float(np.median(freedom))
-        excess = (MAD_TO_SD * np.median(np.abs(logs - middle))) ** 2 - 0.5 / usual
+        middle, deviation = median_and_mad(logs)
+        # A minority of bad lines would still widen both, so take them again without it.
+        middle, deviation = median_and_mad(logs[logs <= middle + 3 * deviation + _LEAST_VARIATION])
+        usual = float(np.median(freedom))
+        excess = deviation**2 - 0.5 / usual
         return cls(float(np.exp(middle)), float(np.sqrt(max(excess, _LEAST_VARIATION**2))), usual)
 
     @property
@@ -74,7 +82,8 @@ class Spread:
         return distances
 
     def cutoff(self, false_alarm_rate: float) -> float:
-        return float(np.exp(-ndtri(false_alarm_rate) * self._log_sd(self.freedom)))
+        """From cube roots: between the log, which suits noise levels, and ROBPCA's power 2/3."""
+        return float((1 - ndtri(false_alarm_rate) * self._log_sd(self.freedom) / 3) ** 3)
 
     def _log_sd(self, freedom: Any) -> Any:
         return np.sqrt(self.variation**2 + 0.5 / np.maximum(freedom, 1e-3))

@@ -12,9 +12,8 @@ import numpy as np
 from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation import Alternation
 from arraywise_plugins.lts_rsvd.frame import Frame
-from arraywise_plugins.lts_rsvd.passes import place
+from arraywise_plugins.lts_rsvd.passes import place, refit
 from arraywise_plugins.lts_rsvd.pilot import Pilot
-from arraywise_plugins.lts_rsvd.regression import TOLERATED
 from arraywise_plugins.lts_rsvd.scores import foreign_lines
 
 # Room beyond the rank for the directions of outlying minorities.
@@ -22,7 +21,7 @@ _SPARE_TERMS = 3
 # Where the terms never sink into noise, the chosen ones hold this share of all that were fitted.
 _SHARE_EXPLAINED = 0.9
 _FEW_TERMS = 4
-# Lines with less weight are too noisy to define the scatter of the markers.
+# Lines with less weight are too noisy to have a say in which terms remain.
 _LEAST_WEIGHT = 0.1
 
 
@@ -35,7 +34,9 @@ def robust_start(frame: Frame, options: LtsOptions) -> tuple[Alternation, list[s
     step = replace(pilot.fit.step, basis=basis, short=frame.short)
     fit = replace(pilot.fit, total=frame.blocks.sum, step=step, passes=0)
     frame.blocks.sum(place, frame.long)
-    fit.restart(TOLERATED * basis.noise.typical)
+    fit.restart(basis.noise.typical)
+    # The long lines are weighed first, so that bad ones never count against a short line.
+    frame.blocks.sum(refit, step)
     return fit, notes
 
 
@@ -46,11 +47,15 @@ def _grow(pilot: Pilot, most: int) -> None:
         if not count:
             return
         pilot.add_terms(directions, min(count, most - before))
-        weights = pilot.lines.weight, pilot.fit.basis.weight
-        if (supported := pilot.supported_terms(*weights)) < pilot.rank:
-            pilot.keep_terms(supported, *weights)
+        _prune(pilot, 0)
         if pilot.rank <= before:
             return
+
+
+def _prune(pilot: Pilot, least: int) -> None:
+    weights = pilot.lines.weight, pilot.fit.basis.weight
+    if (supported := max(pilot.supported_terms(*weights), least)) < pilot.rank:
+        pilot.keep_terms(supported, *weights)
 
 
 def _reduce(pilot: Pilot, options: LtsOptions) -> list[str]:
@@ -61,7 +66,8 @@ def _reduce(pilot: Pilot, options: LtsOptions) -> list[str]:
         (short, fit.basis.markers * fit.strength, len(long)),
     ):
         error = fit.basis.noise.typical / np.sqrt(cells)
-        weight[foreign_lines(markers, weight > _LEAST_WEIGHT, options.coverage, error)] = 0
+        weight[weight < _LEAST_WEIGHT * weight.max()] = 0
+        weight[foreign_lines(markers, weight > 0, options.coverage, error)] = 0
     supported = pilot.supported_terms(long, short)
 
     rank, notes = options.rank or supported or found or 1, []
@@ -88,8 +94,9 @@ def _reduce(pilot: Pilot, options: LtsOptions) -> list[str]:
 
 def _choose_rank(pilot: Pilot, terms: int, most: int) -> tuple[int, str]:
     if not pilot.rank:
-        return 1, "No component stands above the noise, so the rank is the least possible, 1."
-    if terms <= most and (terms <= _FEW_TERMS or pilot.leftover().is_white):
+        rank = int(np.clip(pilot.leftover().traces, 1, most))
+        return rank, f"No component stands well above the noise. The rank is taken as {rank}."
+    if terms <= most and (terms <= _FEW_TERMS or not pilot.leftover().traces):
         return terms, f"The rank, {terms}, is the number of components above the noise."
     variances = pilot.fit.strength[:terms] ** 2
     enough = int(np.searchsorted(np.cumsum(variances), _SHARE_EXPLAINED * variances.sum())) + 1

@@ -1,0 +1,250 @@
+"""The robust SVD: error against an oracle, breakdown beside peers, speed, memory and flags."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import arraywise as aw
+from common import has_r_package, load, peak_memory, print_table, r_peer, run_sections, timed
+
+RANK = 3
+LARGE = (15154, 162)
+SHARES = (0.0, 0.1, 0.2, 0.3, 0.4)
+PEERS = {
+    "PcaHubert": ("rrcov", "hubert"),
+    "pcaMethods::robustSvd": ("pcaMethods", "pcamethods"),
+    "MacroPCA": ("cellWise", "macropca"),
+}
+
+
+@dataclass(frozen=True)
+class Planted:
+    x: np.ndarray
+    signal: np.ndarray
+    bad_cells: np.ndarray
+    good: tuple[np.ndarray, np.ndarray]
+    """An index of the good rows and columns, which alone are scored."""
+
+    def error(self, fitted: np.ndarray) -> float:
+        return float(
+            np.linalg.norm((fitted - self.signal)[self.good])
+            / np.linalg.norm(self.signal[self.good])
+        )
+
+    def oracle(self, centred: bool = True) -> float:
+        """The error of least squares on the clean cells, started from the truth."""
+        y = np.where(self.bad_cells, np.nan, self.x)[self.good]
+        right = np.linalg.svd(self.signal[self.good], full_matrices=False)[2][:RANK].T
+        for _ in range(5):
+            solved = least_squares(y, np.c_[right, np.ones(len(right))] if centred else right)
+            left, center = solved[:, :RANK], solved[:, RANK:].sum(axis=1, keepdims=True)
+            right = least_squares((y - center).T, left)
+        fitted = np.zeros_like(self.x)
+        fitted[self.good] = center + left @ right.T
+        return self.error(fitted)
+
+
+def least_squares(y: np.ndarray, design: np.ndarray) -> np.ndarray:
+    grams = np.einsum("ij,jk,jl->ikl", 1.0 * ~np.isnan(y), design, design, optimize=True)
+    return np.linalg.solve(grams, (np.nan_to_num(y) @ design)[..., None])[..., 0]
+
+
+def plant(
+    shape: tuple[int, int] = (2000, 90),
+    cells: float = 0.0,
+    samples: float = 0.0,
+    features: float = 0.0,
+    kind: str = "shifted",
+    noise_spread: float = 0.0,
+    gaps: float = 0.15,
+    seed: int = 0,
+) -> Planted:
+    """Rank 3 with scales from 3 to 1.5, in unit noise. Bad cells are raised by 10 to 20.
+
+    Bad samples or features have noise of size 6 added: each its own, or all the same (shifted).
+    """
+    rng, (n, p) = np.random.default_rng(seed), shape
+    signal = (rng.normal(size=(n, RANK)) * np.linspace(3, 1.5, RANK)) @ rng.normal(size=(RANK, p))
+    x = signal + rng.normal(size=shape) * np.exp(noise_spread * rng.normal(size=(n, 1)))
+    bad_cells = rng.random(shape) < cells
+    x[bad_cells] += rng.uniform(10, 20, bad_cells.sum())
+    rows, columns = rng.permutation(n) < features * n, rng.permutation(p) < samples * p
+    x[:, columns] += 6 * rng.normal(size=(n, 1 if kind == "shifted" else columns.sum()))
+    x[rows] += 6 * rng.normal(size=(1 if kind == "shifted" else rows.sum(), p))
+    x[rng.random(shape) < gaps] = np.nan
+    return Planted(x, signal, bad_cells, np.ix_(~rows, ~columns))
+
+
+def ours(x: np.ndarray, **options: object) -> np.ndarray:
+    return aw.robust_svd(x, rank=RANK, **options).fitted
+
+
+def plain_svd(x: np.ndarray) -> np.ndarray:
+    center = np.nanmean(x, axis=1, keepdims=True)
+    u, d, vt = np.linalg.svd(np.nan_to_num(x - center), full_matrices=False)
+    return center + (u[:, :RANK] * d[:RANK]) @ vt[:RANK]
+
+
+def accuracy(_: Path) -> None:
+    cases = {
+        "clean": {},
+        "10% bad cells": {"cells": 0.1},
+        "20% bad cells": {"cells": 0.2},
+        **{
+            f"{name}, {kind}": {**case, "kind": kind}
+            for name, case in {
+                "15% bad samples": {"samples": 0.15},
+                "15% bad features": {"features": 0.15},
+                "10% bad cells and 10% bad samples": {"cells": 0.1, "samples": 0.1},
+            }.items()
+            for kind in ("noisy", "shifted")
+        },
+    }
+
+    def rows() -> Iterator[list[object]]:
+        for name, case in cases.items():
+            draws = [plant(seed=seed, **case) for seed in range(5)]
+            worst = [
+                max(d.error(ours(d.x, center=center)) / d.oracle(center == "row") for d in draws)
+                for center in ("row", "none")
+            ]
+            ranks = sum(aw.robust_svd(d.x).rank == RANK for d in draws)
+            yield [name, *(f"{ratio:.3f}" for ratio in worst), "1.10", f"{ranks} of {len(draws)}"]
+
+    print("Error over the oracle's, 2000 x 90 with 15% gaps, worst of 5 draws.\n")
+    print_table(["data", "row centre", "no centre", "target", "rank recovered"], rows())
+
+
+def breakdown_tables(shape: tuple[int, int], methods: dict[str, Callable[..., np.ndarray]]) -> None:
+    print(f"Relative error on the good rows and columns, {shape[0]} x {shape[1]} with 15% gaps.\n")
+    for name, field, kind in (
+        ("bad cells", "cells", ""),
+        ("noisy samples", "samples", "noisy"),
+        ("shifted samples", "samples", "shifted"),
+        ("shifted features", "features", "shifted"),
+    ):
+        draws = [plant(shape, kind=kind, **{field: share}) for share in SHARES]
+        table = [["oracle", *(d.oracle() for d in draws)]]
+        table += [[label, *(d.error(fit(d.x)) for d in draws)] for label, fit in methods.items()]
+        print_table([name, *(f"{share:.0%}" for share in SHARES)], table)
+
+
+def installed_peers(*labels: str) -> dict[str, Callable[[np.ndarray], tuple[np.ndarray, float]]]:
+    found = {}
+    for label in labels:
+        package, function = PEERS[label]
+        if has_r_package(package):
+            found[label] = lambda x, function=function: r_peer("robust_svd", function, x, RANK)
+        else:
+            print(f"{label} is left out: the R package {package} is not installed.\n")
+    return found
+
+
+def breakdown(shape: tuple[int, int], labels: list[str], _: Path) -> None:
+    methods = {
+        "lts-rsvd": ours,
+        "lts-rsvd, coverage=0.5": partial(ours, coverage=0.5),
+        "plain SVD": plain_svd,
+    }
+    for label, peer in installed_peers(*labels).items():
+        methods[label] = lambda x, peer=peer: peer(x)[0]
+    breakdown_tables(shape, methods)
+
+
+def speed(_: Path) -> None:
+    small = plant(LARGE, cells=0.1, samples=0.05)
+    ours(small.x[:500])
+    large = plant((10 * LARGE[0], LARGE[1]), cells=0.1, samples=0.05).x
+    _, memory = peak_memory(lambda: ours(small.x))
+    complete = np.nan_to_num(small.x)
+    _, plain = timed(lambda: np.linalg.svd(complete, full_matrices=False), 5)
+    fitted, seconds = timed(lambda: ours(small.x), 5)
+    _, choosing = timed(lambda: aw.robust_svd(small.x), 3)
+    (_, large_memory), large_seconds = timed(lambda: peak_memory(lambda: ours(large)))
+    table = [
+        ["numpy's thin SVD", plain, "", ""],
+        ["lts-rsvd, rank 3", seconds, f"{seconds / plain:.1f}x the SVD", "5x"],
+        ["lts-rsvd, rank chosen", choosing, f"{choosing / plain:.1f}x the SVD", ""],
+        ["ten times the rows", large_seconds, f"{large_seconds / seconds:.1f}x the time", "10x"],
+        ["added memory", "", f"{memory / small.x.nbytes:.1f}x the matrix", "5x"],
+        ["at ten times the rows", "", f"{large_memory / large.nbytes:.1f}x the matrix", "5x"],
+        ["error", "", f"{small.error(fitted) / small.oracle():.3f}x the oracle's", "1.10x"],
+    ]
+    for label, peer in installed_peers("PcaHubert", "MacroPCA").items():
+        theirs, time = peer(small.x)
+        ratio = small.error(theirs) / small.oracle()
+        table.append(
+            [label, time, f"{time / seconds:.1f}x our time, {ratio:.1f}x the oracle's error", ""]
+        )
+    print(f"{LARGE[0]} x {LARGE[1]} with 10% bad cells, 5% shifted samples and 15% gaps.\n")
+    print_table(["", "seconds", "ratio", "target"], table)
+
+
+def flags(_: Path) -> None:
+    def rows() -> Iterator[list[object]]:
+        for shape in ((2000, 90), (2000, 20), (200, 200), (50, 2000)):
+            fits = [aw.robust_svd(plant(shape, noise_spread=0.7, seed=s).x) for s in range(5)]
+            shares = (
+                np.mean([fit.outlying_columns.mean() for fit in fits]),
+                np.mean(
+                    [fit.outlying_cells.sum() / np.isfinite(fit.residuals).sum() for fit in fits]
+                ),
+                np.mean([fit.outlying_rows.mean() for fit in fits]),
+            )
+            ranks = f"{sum(fit.rank == RANK for fit in fits)} of {len(fits)}"
+            yield [f"{shape[0]} x {shape[1]}", *(f"{share:.2%}" for share in shares), ranks]
+
+    print("Clean data with 15% gaps; the log of the features' noise has a deviation of 0.7.\n")
+    header = ["shape", "samples (target 3%)", "cells (target 1.5%)", "features", "rank recovered"]
+    print_table(header, rows())
+
+
+def real(data: Path) -> None:
+    returns = load(data, "sp500_logreturns")
+    runs = {
+        "octane, rank 2": (load(data, "nir_octane"), {"rank": 2}),
+        "glass": (load(data, "epxma_glass"), {}),
+        "DPOSS, transposed and scaled": (load(data, "dposs_stars").T, {"scale": True}),
+        "S&P returns": (returns, {}),
+        "Gasch": (load(data, "gasch2000_stress"), {}),
+        "HeLa": (load(data, "prot_hela_pimms"), {}),
+    }
+    aw.robust_svd(runs["octane, rank 2"][0])
+    fits, table = {}, []
+    for name, (x, options) in runs.items():
+        fit, seconds = timed(partial(aw.robust_svd, x, **options))
+        flagged = (fit.outlying_cells, fit.outlying_rows, fit.outlying_columns)
+        shares = (f"{np.mean(np.asarray(flags)):.1%}" for flags in flagged)
+        table.append([name, fit.rank, fit.converged, seconds, *shares])
+        fits[name] = fit
+    print_table(["data", "rank", "converged", "seconds", "cells", "rows", "columns"], table)
+
+    flagged = set(np.flatnonzero(fits["octane, rank 2"].outlying_columns) + 1)
+    alcohol = {25, 26, 36, 37, 38, 39}
+    # A split of 3 for 2 or more takes at least 0.4 off the log price.
+    splits = returns.to_numpy() < -0.35
+    caught = fits["S&P returns"].outlying_cells.to_numpy()[splits]
+    table = [
+        ["octane: samples with alcohol flagged", len(flagged & alcohol), "6"],
+        ["octane: other samples flagged", len(flagged - alcohol), "at most 1"],
+        ["S&P: falls the size of a split flagged", int(caught.sum()), f"{splits.sum()}"],
+    ]
+    print_table(["check", "found", "target"], table)
+
+
+if __name__ == "__main__":
+    run_sections(
+        __doc__,
+        {
+            "accuracy": accuracy,
+            "speed": speed,
+            "flags": flags,
+            "real": real,
+            "breakdown": partial(breakdown, (2000, 90), ["PcaHubert", "MacroPCA"]),
+            # pcaMethods::robustSvd takes many minutes at the larger size.
+            "breakdown-all-peers": partial(breakdown, (150, 30), list(PEERS)),
+        },
+    )
