@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Lints all R in the project, and builds and checks the R package, offline. It needs what
-# `install.sh --dev` installs. The package's tests are left to pytest, which runs them.
+# `make r-dev` installs. The package's tests are left to pytest, which runs them.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
@@ -40,6 +40,8 @@ git ls-files -z '*.R' '*.Rmd' | xargs -0 Rscript -e '
 
 echo "== BiocCheck"
 cd "$work"
+# The five checks that are turned off each ask a web site.
 Rscript -e 'BiocCheck::BiocCheck(
   commandArgs(TRUE), `quit-with-status` = TRUE,
-  `no-check-CRAN` = TRUE, `no-check-bioc-help` = TRUE, `no-check-deprecated` = TRUE)' arraywise_*.tar.gz
+  `no-check-CRAN` = TRUE, `no-check-bioc-help` = TRUE, `no-check-bioc-views` = TRUE,
+  `no-check-deprecated` = TRUE, `no-check-version-num` = TRUE)' arraywise_*.tar.gz

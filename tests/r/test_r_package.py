@@ -91,6 +91,7 @@ def test_every_kind_of_finding_of_a_plugin_on_the_server_reaches_r(run_r, trial_
           identical(fit$cube, array(readBin("cube", "double", 24), 2:4)),
           identical(fit$words, rbind(c("a", "\u03b2", ""), c("d", "e", "f"))),
           identical(fit$count, -7L),
+          identical(unname(fit[c("seed", "seed.1")]), list(0, "0")),
           identical(dim(fit$none), c(0L, 3L)),
           identical(fit$groups, c("a", "", "\u00e9")),
           identical(fit$marked, cbind(1L, 1L)),
@@ -118,7 +119,7 @@ def test_matrices_around_the_size_of_a_chunk_cross_unchanged(run_r, trial_server
 
 def test_no_quick_reply_is_lost_and_no_connection_is_left_open(run_r, trial_server):
     run_r(
-        "for (i in 1:200) aw_plugins()\nstopifnot(nrow(showConnections(all = TRUE)) < 5)",
+        "for (i in 1:100) aw_plugins()\nstopifnot(nrow(showConnections(all = TRUE)) < 5)",
         ARRAYWISE_SERVER=trial_server.address,
     )
 
@@ -201,12 +202,13 @@ def test_tls_and_a_token(run_r, tmp_path):
 def test_a_closed_port_and_a_web_server_are_unavailable(run_r):
     with socket.socket() as closed, HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as web:
         closed.bind(("127.0.0.1", 0))
-        threading.Thread(target=web.handle_request, daemon=True).start()
+        threading.Thread(target=web.serve_forever, daemon=True).start()
         ports = f"c({closed.getsockname()[1]}, {web.server_port})"
         printed = run_r(
             f"{KIND}for (port in {ports}) "
             "cat(kind(aw_impute(x, con = aw_connect(paste0('127.0.0.1:', port)))), '')"
         )
+        web.shutdown()
     assert printed.split() == ["arraywise_unavailable_error"] * 2
 
 

@@ -64,6 +64,7 @@ analyse <- function(.task, .method, .x, ..., .model = NULL, assay = NULL, at_ran
     annotations = as_annotations(annotations)
   )
   check_extras(request)
+  check_annotated_names(request, options)
   request$options <- with_declared_lists(options, request, con, timeout)
   if (isTRUE(progress)) {
     progress <- progress_bar()
@@ -91,6 +92,14 @@ check_extras <- function(request) {
     if (!is.null(request[[field]]) && !request$task %in% users[[field]]) {
       refuse(field, "this analysis takes no ", field)
     }
+  }
+}
+
+# Unnamed items would be matched by their positions from 0, which is not how R counts.
+check_annotated_names <- function(request, options) {
+  axis <- if (identical(options[["axis"]], "columns")) 2 else 1
+  if (!is.null(request$annotations) && is.null(dimnames(request$matrix)[[axis]])) {
+    refuse("annotations", "annotations need names on the ", c("rows", "columns")[axis], " of x")
   }
 }
 

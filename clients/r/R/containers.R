@@ -153,12 +153,12 @@ set_records <- function(x, records) {
 
 # `values` in the form of `x`, which is not a container.
 shaped_like <- function(x, values) {
-  if (is.data.frame(x)) {
+  if (is.data.frame(x) || methods::is(x, "DataFrame")) {
     x[] <- lapply(seq_len(ncol(values)), function(j) unname(values[, j]))
     return(x)
   }
-  if (is.matrix(x)) {
-    own <- setdiff(names(attributes(x)), c("dim", "dimnames", "class"))
+  if (is.matrix(x) && !is.object(x)) {
+    own <- setdiff(names(attributes(x)), c("dim", "dimnames"))
     for (name in own) attr(values, name) <- attr(x, name)
   }
   values

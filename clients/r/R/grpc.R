@@ -3,6 +3,10 @@
 HTTP2_PRIOR_KNOWLEDGE <- 5L
 CONNECT_SECONDS <- 10
 UPLOAD_BUFFER_BYTES <- 2^21
+# With its default of 16 KiB, libcurl 7.88 sleeps for up to a second on data that it has read.
+DOWNLOAD_BUFFER_BYTES <- 2^19
+# Cells or bytes; answers of fewer were not seen to end late.
+LONG_ANSWER <- 2^16
 # The header grpc-timeout holds at most eight digits.
 LONGEST_TIMEOUT <- 1e8 - 1
 
@@ -59,7 +63,7 @@ grpc_handle <- function(endpoint, timeout, read_upload) {
   handle <- curl::new_handle(
     post = TRUE, readfunction = read_upload, upload_buffersize = UPLOAD_BUFFER_BYTES,
     http_version = HTTP2_PRIOR_KNOWLEDGE, followlocation = FALSE, httpproxytunnel = TRUE,
-    connecttimeout = CONNECT_SECONDS
+    connecttimeout = CONNECT_SECONDS, buffersize = DOWNLOAD_BUFFER_BYTES
   )
   curl::handle_setopt(handle, .list = endpoint$curl_options)
   headers <- list("content-type" = "application/grpc", te = "trailers")
@@ -91,8 +95,10 @@ response_stream <- function(response, handle, endpoint, timeout) {
     }
     abort("UnavailableError", "no answer from a server at ", endpoint$address, advice, reason)
   }
+  items_read <- 0
   read_up_to <- function(what, count) {
     force(count)
+    items_read <<- items_read + count
     tryCatch(
       readBin(response, what, count, endian = "little"),
       error = function(error) fail(conditionMessage(error))
@@ -111,7 +117,12 @@ response_stream <- function(response, handle, endpoint, timeout) {
       readBin(prefix[-1], "integer", endian = "big")
     },
     finish = function() {
-      if (length(read_up_to("raw", 1)) || !check_status(handle)) fail("the reply has no status")
+      # After a long answer, libcurl 7.88 often sleeps a second before it shows the status. An
+      # answer states its own size, so one that was cut short has failed by now.
+      may_sleep <- items_read > LONG_ANSWER && startsWith(curl::curl_version()$version, "7.88")
+      if (!may_sleep && (length(read_up_to("raw", 1)) || !check_status(handle))) {
+        fail("the reply has no status")
+      }
     }
   )
 }

@@ -49,7 +49,7 @@ imputation_for <- function(x, result, at_random, name, full, assay) {
     dimnames(result$at_random) <- dimnames(result$completed)
     attr(result, "dims")$at_random <- c("row", "column")
   }
-  result$groups <- attr(result, "groups")
+  result$input_groups <- attr(result, "groups")
   if (full) {
     return(result)
   }
@@ -92,7 +92,7 @@ aw_draws <- function(x, count = 5, ..., seed = NULL, name = "imputed") {
   draws <- analyse(
     "apply", "draw", replace(x[["completed"]], x[["missing"]], NA), ...,
     .model = model_of(x), count = count, seed = seed %||% x[["seed"]],
-    at_random = x[["at_random"]], groups = x[["groups"]]
+    at_random = x[["at_random"]], groups = x[["input_groups"]]
   )$draws
   lapply(seq_len(count), function(i) array(draws[i, , ], dim(draws)[-1], dimnames(x$completed)))
 }

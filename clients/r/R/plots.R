@@ -6,14 +6,13 @@
 #' * for a robust SVD, each sample's distance within the fit against its
 #'   distance from the fit, with the outlying ones named;
 #' * for clusters, the memberships, with the items in order of cluster;
-#' * for a tool, two columns of its table.
+#' * for a tool, the numeric columns of its table against each other.
 #'
 #' `biplot()` shows the samples with the features that weigh most, and
 #' `screeplot()` the variance of each component.
 #'
 #' @param x A result.
-#' @param y For a tool, a formula in the columns of its table; by default the
-#'   last numeric column against the first.
+#' @param y For a tool, a formula in the columns of its table, to plot only those.
 #' @param what As in [as.data.frame.aw_result()]; for a robust SVD, `"columns"`
 #'   or `"rows"`.
 #' @param choices The two components to show.
@@ -32,7 +31,7 @@ plot.aw_result <- function(x, y = NULL, what = NULL, ...) {
   if (!is.null(y)) {
     graphics::plot(y, data = table, ...)
   } else if (length(numbers)) {
-    graphics::plot(numbers[unique(c(1, length(numbers)))], ...)
+    graphics::plot(numbers, ...)
   } else {
     refuse("x", "this table holds no numbers to plot")
   }

@@ -21,6 +21,8 @@ new_result <- function(answer, request, seed) {
     ),
     if (!is.null(answer$model)) list(model = structure(answer$model, class = "aw_model"))
   )
+  # The record of the call keeps its names; a finding that is also called "seed" becomes "seed.1".
+  names(fields) <- rev(make.unique(rev(names(fields))))
   structure(
     fields,
     class = "aw_result",

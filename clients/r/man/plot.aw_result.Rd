@@ -24,8 +24,7 @@
 \arguments{
 \item{x}{A result.}
 
-\item{y}{For a tool, a formula in the columns of its table; by default the
-last numeric column against the first.}
+\item{y}{For a tool, a formula in the columns of its table, to plot only those.}
 
 \item{what}{As in \code{\link[=as.data.frame.aw_result]{as.data.frame.aw_result()}}; for a robust SVD, \code{"columns"}
 or \code{"rows"}.}
@@ -48,7 +47,7 @@ or \code{"rows"}.}
 \item for a robust SVD, each sample's distance within the fit against its
 distance from the fit, with the outlying ones named;
 \item for clusters, the memberships, with the items in order of cluster;
-\item for a tool, two columns of its table.
+\item for a tool, the numeric columns of its table against each other.
 }
 
 \code{biplot()} shows the samples with the features that weigh most, and

@@ -60,7 +60,7 @@ guarded <- function(fun, arguments) {
     invokeRestart(if (inherits(remark, "warning")) "muffleWarning" else "muffleMessage")
   }
   reply <- tryCatch(error = failure, withCallingHandlers(
-    list(answer = do.call(fun, arguments, quote = TRUE)),
+    list(answer = suppressPackageStartupMessages(do.call(fun, arguments, quote = TRUE))),
     warning = keep, arraywise_note = keep
   ))
   c(reply, list(remarks = remarks))

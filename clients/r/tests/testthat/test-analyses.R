@@ -80,6 +80,8 @@ test_that("groups given by name are matched to the samples", {
   screened <- aw_screen(x, groups)
   expect_identical(aw_screen(x, groups[c(1:4, 9:16, 5:8)])$t, screened$t)
   expect_identical(rownames(as.data.frame(screened)), rownames(x))
+  withr::local_pdf(NULL)
+  expect_identical(plot(screened, log_f ~ t), screened)
 })
 
 test_that("samples are classified and clustered on their markers", {
@@ -90,6 +92,12 @@ test_that("samples are classified and clustered on their markers", {
   expect_identical(colnames(found$probability), c("a", "b", "c"))
   expect_three_groups(aw_cluster_markers(markers, 3)$labels)
   expect_refusal(aw_cluster_markers(x), "aw_robust_svd", "fit")
+})
+
+test_that("the curves come as tables", {
+  expect_true(all(c("k", "information") %in% names(aw_tradeoff(three_groups())$curve)))
+  curves <- aw_error_curves(data$x)
+  expect_identical(as.data.frame(curves, what = "by_share"), curves$by_share)
 })
 
 test_that("one value is taken as a list where the tool declares one", {

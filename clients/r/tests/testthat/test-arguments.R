@@ -30,10 +30,11 @@ test_that("each wrong setting is named", {
   expect_refusal(aw_cluster(x, 2, groups = 1:16), "takes no groups", "groups")
 })
 
-test_that("a mask or groups that do not line up with the matrix are refused", {
+test_that("a mask, groups or annotations that do not line up with the matrix are refused", {
   expect_refusal(aw_impute(x, at_random = t(is.na(x))), "60 x 16", "at_random")
   expect_refusal(aw_impute(x, at_random = is.na(x)[60:1, ]), "names", "at_random")
   expect_refusal(aw_impute(x, at_random = x), "TRUE and FALSE", "at_random")
+  expect_refusal(aw_cluster(unname(x), annotations = list(a = 1:3)), "names", "annotations")
   expect_refusal(aw_impute(x, groups = 1:3), "3 labels for 16", "groups")
   expect_refusal(aw_impute(x, groups = c(s1 = "a")), "'s2'", "groups")
 })

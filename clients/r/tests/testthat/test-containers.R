@@ -56,6 +56,10 @@ test_that("a feature without a name does not stop a result from being added", {
   expect_identical(added$svd_outlying_rows, unname(svd$outlying_rows))
 })
 
+test_that("a DataFrame keeps its class", {
+  expect_identical(aw_impute(S4Vectors::DataFrame(x)), S4Vectors::DataFrame(fit$completed))
+})
+
 test_that("an unnamed assay stays first", {
   imputed <- aw_impute(SummarizedExperiment::SummarizedExperiment(x))
   expect_identical(assay(imputed), x)
