@@ -12,6 +12,7 @@ from arraywise_plugins.iclust import (
     TripletOptions,
 )
 from arraywise_plugins.iclust.arrays import Singles
+from arraywise_plugins.iclust.choices import signs_within
 from arraywise_plugins.iclust.limits import FEWEST_VALUES, check_size, usable_rows
 from arraywise_plugins.iclust.problem import Problem, pair_problem, triplet_problem
 from arraywise_plugins.iclust.search import (
@@ -50,7 +51,7 @@ def _solve(problem: Problem, usable: Bools, options: IclustOptions, context: Con
     largest_first = np.argsort(-np.bincount(labels, minlength=problem.k), kind="stable")
     membership, sign = np.full((len(usable), problem.k), np.nan), np.full(len(usable), np.nan)
     membership[usable] = state.q[:, largest_first]
-    sign[usable] = 1 if problem.scores is None else _signs(problem.scores, labels)
+    sign[usable] = 1 if problem.scores is None else signs_within(problem.scores, labels)
 
     values: dict[str, Value] = {
         "temperature": temperature,
@@ -83,21 +84,6 @@ def _solve(problem: Problem, usable: Bools, options: IclustOptions, context: Con
         notes.append(f"Memberships still moved after max_sweeps = {options.max_sweeps} sweeps.")
     arrays = {"sign": Array(sign, ("row",))}
     return Clustering(membership, values=values, arrays=arrays, notes=notes, converged=converged)
-
-
-def _signs(scores: Singles, labels: Ints) -> Floats:
-    """Each item's direction along its cluster's main trend; most members have +1."""
-    signs = np.ones(len(labels))
-    for cluster in np.unique(labels):
-        members = scores[labels == cluster]
-        loadings = np.zeros(len(members), np.float32)
-        loadings[np.linalg.norm(members @ members[:50].T, axis=1).argmax()] = 1
-        for _ in range(10):
-            loadings = members @ (loadings @ members)
-            loadings /= max(np.abs(loadings).max(), 1e-20)
-        own = np.where(loadings < 0, -1, 1)
-        signs[labels == cluster] = own * (np.sign(own.sum()) or own[0])
-    return signs
 
 
 def _notes_on_collapse(q: Floats, labels: Ints, scores: Singles | None) -> list[str]:

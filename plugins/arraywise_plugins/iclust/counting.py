@@ -61,7 +61,8 @@ class Binned(NamedTuple):
             frozen(tiles),
             bins,
             *_margins(bins, len(given) + 1),
-            *map(frozen, self.table),
+            frozen(self.table.entries),
+            frozen(self.table.starts),
             given_bins.prod(axis=0),
             spread.astype(np.float32),
             frozen(self.bins[first_tile * TILE :]),
@@ -85,7 +86,8 @@ def _margins(bins: int, variables: int) -> tuple[Ints, Singles]:
     the estimate. The signs alternate, in mutual information and in interaction alike.
     """
     place: dict[tuple[tuple[int, int], ...], int] = {}
-    additions, signs = [], []
+    additions: list[tuple[int, int]] = []
+    signs: list[int] = []
     for size in range(variables, -1, -1):
         for kept in combinations(range(variables), size):
             for codes in product(range(bins), repeat=size):

@@ -54,8 +54,8 @@ def _row(samples: int, largest_count: int) -> Floats:
     inverse = 1 / sizes
     centred = inverse - inverse.mean()
     intercept_weights = 1 / len(sizes) - inverse.mean() * centred / (centred @ centred)
-    counts = np.arange(largest_count + 1)
-    c_log_c = counts * np.log2(np.maximum(counts, 1))
+    counts = np.arange(largest_count + 1.0)
+    c_log_c: Floats = counts * np.log2(np.maximum(counts, 1))
     row: Floats = -c_log_c
     for weight, size in zip(intercept_weights, sizes, strict=True):
         share = size / samples

@@ -16,7 +16,7 @@ FEWEST_VALUES = 3
 
 
 def check_memory(
-    items: int, bytes_for: Callable[[int], float], context: Context, advice: str = ""
+    items: int, bytes_for: Callable[[int], int], context: Context, advice: str = ""
 ) -> None:
     """`bytes_for(n)` is what n items need, and grows with n."""
     if (needed := bytes_for(items)) > context.memory_limit:
@@ -35,7 +35,7 @@ def check_size(
     context: Context,
     triplets: int = 0,
 ) -> None:
-    def bytes_for(items: int) -> float:
+    def bytes_for(items: int) -> int:
         graphs = 110 * links_of_item(items) + (0 if options.normalize else 20 * items)
         # The Krylov basis, strips in flight, and each running restart's memberships and sums.
         working = 80 * MOST_VECTORS + 3000 + 32 * (k or MOST_VECTORS)

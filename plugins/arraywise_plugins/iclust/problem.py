@@ -1,7 +1,6 @@
 """From a matrix to what is searched: the similarity, its spectrum, and the number of clusters."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,6 +8,7 @@ from scipy.sparse import csr_array
 from arraywise_core import Context, Floats, InputError
 from arraywise_plugins.iclust import PairSimilarityOptions, SimilarityOptions, TripletOptions
 from arraywise_plugins.iclust.arrays import Singles
+from arraywise_plugins.iclust.choices import Opposite, choose_k, clearer_side
 from arraywise_plugins.iclust.counting import Binned
 from arraywise_plugins.iclust.graphs import broad_graphs, close_graph, given_graph
 from arraywise_plugins.iclust.information import information_matrix
@@ -19,12 +19,8 @@ from arraywise_plugins.iclust.ranks import Ranks
 from arraywise_plugins.iclust.spectrum import MOST_VECTORS, Spectrum
 from arraywise_plugins.iclust.sweeps import Similarity, Triplets
 
-Opposite: TypeAlias = Literal["together", "apart"]
-
-# The graph of independent rows has gaps of about 0.02 in its spectrum.
-_CHANCE_GAP, _CLEAR_GAP, _DECISIVE_GAP = 0.03, 0.08, 0.16
-_FEWEST_VECTORS = 24
-_CLEARER = 1.3
+# With a gap this wide at k, the clusters need no help from close neighbours.
+_DECISIVE_GAP = 0.16
 # An item's own information would dwarf the rest: the mean of its largest links stands in for it.
 _LINKS_IN_DIAGONAL = 10
 
@@ -52,8 +48,8 @@ def pair_problem(
     graph = given_graph(values, sign, context)
     spectrum = Spectrum.of(graph, k or MOST_VECTORS, context.rng(0))
     pairs = graph * len(values) if options.normalize else _plain_graph(values * sign)
-    chosen = k or spectrum.best_k()
-    return Problem(_similarity(pairs), spectrum, chosen, notes=_notes_on_k(k, spectrum))
+    k, notes = choose_k(k, spectrum)
+    return Problem(_similarity(pairs), spectrum, k, notes=notes)
 
 
 def triplet_problem(values: Floats, options: TripletOptions, context: Context) -> Problem:
@@ -89,11 +85,13 @@ def _from_profiles(
         triplets = interactions.triplets
 
     blended = [synergy.blend(graph) for graph in graphs.values()]
-    count = max(2 * k + 2, _FEWEST_VECTORS) if k else MOST_VECTORS
+    count = k + 1 if k else MOST_VECTORS
     spectra = dict(zip(graphs, context.map(_spectrum, blended, count, context.seed), strict=True))
-    opposite = opposite or _clearer_side(spectra["apart"], spectra["together"], k)
+    if opposite is None:
+        sides = spectra["apart"], spectra["together"]
+        opposite = clearer_side(*sides, k, profiles.scores, context.rng(0))
     spectrum, graph = spectra[opposite], graphs[opposite]
-    notes, k = _notes_on_k(k, spectrum), k or spectrum.best_k()
+    k, notes = choose_k(k, spectrum)
 
     if not options.normalize:
         pairs = _plain_graph(_plain_values(profiles, opposite, context))
@@ -134,29 +132,6 @@ def _fixed_opposite(options: SimilarityOptions, profiles: Profiles) -> Opposite 
     if options.opposite != "auto":
         return options.opposite
     return "apart" if profiles.binned is None else None
-
-
-def _clearer_side(apart: Spectrum, together: Spectrum, given_k: int | None) -> Opposite:
-    """Information ignores sign, but sign tells clusters apart where samples are few or the data
-    form a continuum. So opposite items are joined only if the spectra speak for it."""
-    k = given_k or together.best_k()
-    rival = apart.gap(k if given_k else apart.best_k())
-    is_clearer = together.gap(k) > _CLEARER * rival + _CHANCE_GAP
-    is_as_clear = together.gap(k) > max(_CLEAR_GAP, rival / _CLEARER)
-    # With more separate pieces than clusters, opposite ones should be the first to merge.
-    has_more_pieces = apart.gap(apart.best_k(least=k + 2)) > max(_CLEAR_GAP, rival)
-    if is_clearer or has_more_pieces or (is_as_clear and not together.agrees(apart, k)):
-        return "together"
-    return "apart"
-
-
-def _notes_on_k(given: int | None, spectrum: Spectrum) -> list[str]:
-    if given:
-        return []
-    k = spectrum.best_k()
-    if spectrum.gap(k) > _CLEAR_GAP:
-        return [f"k = {k} was chosen: the items part most clearly into that many clusters."]
-    return [f"k = {k} was chosen, but no number of clusters stands out in these data."]
 
 
 def _plain_values(profiles: Profiles, opposite: str, context: Context) -> Singles:

@@ -116,7 +116,7 @@ def _fill_codes(
             lean = lean or centred[row, sample]
         used = np.zeros(wanted + 1, np.int64)
         for sample in range(codes.shape[1]):
-            code, rank = np.int64(level[row, sample]), centred[row, sample]
+            code, rank = int(level[row, sample]), centred[row, sample]
             if code >= 0 and highest >= wanted:
                 # Cutting outward from the median, which itself joins the side of the first other
                 # value, gives a row and its negative the same bins.

@@ -39,9 +39,14 @@ class Spectrum(NamedTuple):
         values, rotation = np.linalg.eigh(basis.T @ image)
         return cls(values[::-1][:count].astype(float), basis @ rotation[:, ::-1][:, :count].copy())
 
+    def fall(self, first: int, last: int) -> float:
+        """From one eigenvalue to a later one, counting from 1, as far as they are known."""
+        known = self.values[first - 1 : last]
+        return float(known[0] - known[-1]) if len(known) else 0.0
+
     def gap(self, k: int) -> float:
         """How much better the graph parts into k clusters than into one more."""
-        return float(self.values[k - 1] - self.values[k]) if k < len(self.values) else 0.0
+        return self.fall(k, k + 1)
 
     def best_k(self, least: int = 2) -> int:
         return max(

@@ -63,7 +63,7 @@ class Similarity(NamedTuple):
         )
 
     def frozen(self) -> "Similarity":
-        return Similarity(*map(frozen, self))
+        return self._make(frozen(np.asarray(array)) for array in self)
 
 
 class State(NamedTuple):

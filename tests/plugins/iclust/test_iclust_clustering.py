@@ -106,6 +106,22 @@ def test_signs_within_clusters_and_opposite_rows_apart():
         assert agreement(2 * truth + (sign < 0), split.labels) == pytest.approx(1)
 
 
+def test_one_opposite_row_joins_its_module():
+    x, truth = modules([40] * 4, 40, 0.5)
+    x[7] *= -1
+    result = aw.cluster(x, 4)
+    assert agreement(truth, result.labels) == pytest.approx(1)
+    assert np.flatnonzero(result.sign < 0).tolist() == [7]
+
+
+def test_phases_of_a_cycle_keep_their_sign():
+    rng = np.random.default_rng(0)
+    phase = rng.uniform(0, 2 * np.pi, (300, 1))
+    x = np.cos(np.linspace(0, 4 * np.pi, 40) + phase) + rng.normal(0, 0.5, (300, 40))
+    labels = aw.cluster(x, 5).labels
+    assert min(abs(np.exp(1j * phase[labels == c]).mean()) for c in range(5)) > 0.85
+
+
 @pytest.mark.parametrize("normalize", [True, False])
 def test_given_matrices_with_unknown_pairs(normalize):
     x, truth = modules([20, 15, 10], 40, 0.5)
