@@ -12,7 +12,9 @@ from arraywise_plugins.bayes_spectral.corrections import (
     Factored,
     Neighbours,
     Smoothed,
+    Uncensored,
 )
+from arraywise_plugins.bayes_spectral.gaussian import Gaussian
 from arraywise_plugins.bayes_spectral.low_rank import LowRank
 from arraywise_plugins.bayes_spectral.mixture import Mixtures
 from arraywise_plugins.bayes_spectral.view import Source, View
@@ -25,8 +27,10 @@ _BUILDERS = {
     "clipped": Clipped.of,
     "smoothed": Smoothed.of,
 }
+ADJACENT = "adjacent"
 FACTORED = "factored"
-NAMES = tuple(_BUILDERS)
+UNCENSORED = "uncensored"
+NAMES = (*_BUILDERS, FACTORED, UNCENSORED)
 
 # What a weight is taken to be before any cell is seen, and the standard deviations around that of
 # the weight and of its change with the log of a row's scale.
@@ -36,6 +40,7 @@ _PRIOR_WEIGHTS = {
     "adjacent": 0.8,
     "clipped": 0.3,
     FACTORED: 0.3,
+    UNCENSORED: 0.5,
 }
 _PRIOR_SD = (0.4, 0.2)
 # A correction must cut the squared error by this share, or it is not worth its time.
@@ -43,13 +48,17 @@ _LEAST_GAIN = 3e-4
 _HUBER = 3.0
 
 
-def build(names: Iterable[str], source: Source, low_rank: LowRank | None) -> dict[str, Correction]:
+def build(
+    names: Iterable[str], source: Source, low_rank: LowRank | None, uncensored: Gaussian | None
+) -> dict[str, Correction]:
     built: dict[str, Correction] = {}
     for name in names:
-        if name != FACTORED:
+        if name in _BUILDERS:
             built[name] = _BUILDERS[name](source)
-        elif low_rank is not None:
+        elif name == FACTORED and low_rank:
             built[name] = Factored(low_rank)
+        elif name == UNCENSORED and uncensored:
+            built[name] = Uncensored(uncensored)
     return built
 
 

@@ -67,7 +67,6 @@ class Adjacent:
 
     lags: Ints
     weights: Floats
-    correlations: Floats
 
     @classmethod
     def of(cls, source: Source) -> "Adjacent":
@@ -80,15 +79,11 @@ class Adjacent:
         offsets, table = np.append(lags, -lags), np.concatenate([[1.05], found, 0 * found])
         values, vectors = np.linalg.eigh(table[np.abs(offsets[:, None] - offsets)])
         weights = vectors / np.maximum(values, 0.05) @ vectors.T @ table[np.abs(offsets)]
-        return cls(lags, weights[: len(lags)], found[lags - 1])
+        return cls(lags, weights[: len(lags)])
 
     def correction(self, view: View) -> Floats:
         total = np.zeros(len(view.gaps.flat))
         if not len(self.lags):
-            return total
-        # New rows may come in an order that means nothing.
-        here = _autocorrelations(np.clip(view.scores, -_WILD, _WILD), self.lags)
-        if here @ self.weights < self.correlations @ self.weights / 3:
             return total
         longest, width = self.lags[-1], view.scores.shape[1]
         padded = np.pad(view.scores, [(longest, longest), (0, 0)]).ravel()
@@ -142,3 +137,13 @@ class Factored:
 
     def correction(self, view: View) -> Floats:
         return self.model.condition(view.gaps).fills - view.conditional.plain_fills
+
+
+@dataclass(frozen=True)
+class Uncensored:
+    """For gaps known to be detectable: the fill of a model of the detected values alone."""
+
+    model: Gaussian
+
+    def correction(self, view: View) -> Floats:
+        return self.model.shift_all(view.gaps, view.filled) * view.gaps.at_random

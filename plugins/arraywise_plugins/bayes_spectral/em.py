@@ -1,4 +1,4 @@
-"""Fits one Student t by EM that carries the covariance of the gaps, and a detection curve with it."""
+"""Fits one Student t, and a detection curve, by EM that carries the covariance of the gaps."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -8,16 +8,17 @@ import numpy as np
 from arraywise_core import Block, Context, Floats, Ints, Matrix, RowBlocks
 from arraywise_plugins.bayes_spectral import BayesSpectralOptions, blend
 from arraywise_plugins.bayes_spectral.corrections import Correction
-from arraywise_plugins.bayes_spectral.detection import CurveFit, is_censored
+from arraywise_plugins.bayes_spectral.detection import CurveFit, DetectionCurve, is_censored
 from arraywise_plugins.bayes_spectral.em import GaussianFit, cells_for_curve
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, Sample
-from arraywise_plugins.bayes_spectral.holdout import calibrate, choose_folds
-from arraywise_plugins.bayes_spectral.low_rank import LowRankFit
+from arraywise_plugins.bayes_spectral.gaussian import Gaussian
+from arraywise_plugins.bayes_spectral.holdout import calibrate, choose_folds, positions_of
+from arraywise_plugins.bayes_spectral.low_rank import LowRank, LowRankFit
 from arraywise_plugins.bayes_spectral.predictor import Parameters
 from arraywise_plugins.bayes_spectral.view import View
 
 # Mixtures and neighbours come from at most this many rows, which keeps the time linear in rows.
-_REFERENCE_ROWS = 8192
+REFERENCE_ROWS = 8192
 # A full covariance costs a row the square of its length and the cube of its number of gaps. It is
 # used if either the mean cost of a row or the cost of all is below these.
 _MOST_COST_OF_ROW = 3e6
@@ -26,10 +27,12 @@ _MOST_COLUMNS = 1200
 # The factor form is tried as well if two columns share fewer rows than this times the columns.
 _FEW_VALUES = 8
 # It stands alone if its squared error is within this factor of everything else together.
+# The corrections were weighed on the very cells that judge them, which gains about this many.
 _SIMPLICITY = 1.02
+_LUCK = 15
 _MOST_RANK = 128
 _MOST_RANK_BESIDE_GAUSSIAN = 32
-_ROUNDS_BEFORE_CENSORING = 2
+_ROUNDS_BEFORE_CENSORING = 3
 _CELLS_FOR_CENSORING = 1 << 18
 # After a first fold of this many cells, a form with so many times the other's loss is dropped.
 _CELLS_TO_DROP_FORM = 50
@@ -59,6 +62,7 @@ class _Fits:
     gaussian: GaussianFit | None
     low_rank: LowRankFit | None
     curve_fit: CurveFit | None = None
+    uncensored: Gaussian | None = None
 
     def run(
         self, matrix: Matrix, rows: RowBlocks, sample: Sample, until: int, context: Context
@@ -75,7 +79,8 @@ class _Fits:
             self.gaussian.model if self.gaussian else None,
             self.low_rank.model if self.low_rank else None,
             self.curve_fit.curve if self.curve_fit else None,
-            sample.thinned(_REFERENCE_ROWS) if sample and self.gaussian else None,
+            self.uncensored,
+            sample.thinned(REFERENCE_ROWS) if sample and self.gaussian else None,
             seed=seed,
         )
 
@@ -111,14 +116,15 @@ def fit(
     is_fast, seed = options.effort == "fast", int(context.rng(1).integers(2**31))
     folds: list[HeldOut] = []
     factored = None
-    for hidden in choose_folds(sample.values, 1 if is_fast else _MOST_FOLDS, context.rng(2)):
+    hidden_cells = choose_folds(sample.values, 1 if is_fast else _MOST_FOLDS, context.rng(2))
+    for hidden in hidden_cells:
         training = sample.without(hidden)
         blocks = context.row_blocks(training.matrix)
         fits = _fit_sample(training, blocks, columns, plan, is_wide, options, context)
         factored = fits.low_rank or factored
         context.progress("validating", 0.5)
         trial = fits.parameters(None if is_fast else training, seed)
-        built = trial.corrections([*blend.NAMES, blend.FACTORED], context)
+        built = trial.corrections(blend.NAMES, context)
         parts = blocks.map(_predict_held_out, replace(trial, reference=None), built, hidden)
         folds.append({**_joined(parts), "truth": np.take(sample.values, hidden)})
         if len(folds) == 1 and len(hidden) > _CELLS_TO_DROP_FORM:
@@ -126,10 +132,18 @@ def fit(
         plan = _Plan(bool(fits.gaussian), bool(fits.low_rank), bool(fits.curve_fit))
         del training, blocks, trial, built
 
-    errors, variance, scale, weights = _choose(fits, _joined(folds))
-    calibration, error_factor = calibrate(errors, variance, scale)
+    errors, weights = _choose(fits, _joined(folds))
     fits.run(matrix, rows, sample, options.max_iterations, context)
     parameters = fits.parameters(sample if weights else None, seed)
+    # The last rounds may have changed the variances, so the errors are set against the final ones.
+    stated = [
+        part
+        for hidden in hidden_cells
+        for part in context.row_blocks(sample.without(hidden).matrix).map(
+            _held_out_variance, parameters.base, parameters.curve, hidden
+        )
+    ]
+    calibration, error_factor = calibrate(errors, *np.concatenate(stated, axis=1))
     base = fits.gaussian or fits.low_rank
     assert base is not None
     # With few rows, the noise in a full covariance passes for components.
@@ -165,7 +179,8 @@ def _fit_sample(
         fits.run(sample.matrix, blocks, sample, until, context)
     if plan.curve is not False:
         fits.curve_fit = _start_curve(sample, fits, is_wide, is_known=bool(plan.curve))
-    if plan.gaussian:
+    if fits.gaussian:
+        fits.uncensored = fits.gaussian.model if fits.curve_fit else None
         # The factor form ignores censoring while it is fitted, so it would pull the fills up.
         if plan.low_rank and fits.curve_fit is None:
             fits.low_rank = LowRankFit.start(sample.values, columns, rank, is_fixed, context)
@@ -215,39 +230,42 @@ def _predict_held_out(
     block: Block, parameters: Parameters, corrections: dict[str, Correction], hidden: Ints
 ) -> HeldOut:
     """What each form and each correction says of this block's share of the `hidden` cells."""
-    gaps, first = Gaps.in_block(block), block.start * block.values.shape[1]
-    own = hidden[(hidden >= first) & (hidden < first + block.values.size)]
-    at, record = np.searchsorted(gaps.flat, own - first), {}
+    gaps = Gaps.in_block(block)
+    at, record = positions_of(hidden, block, gaps), {}
     if parameters.low_rank:
         found = parameters.low_rank.condition(gaps, parameters.curve)
-        record["low_rank"] = np.array(
-            [found.fills[at], found.variance[at], found.scale[gaps.rows[at]]]
-        )
+        record["low_rank"] = np.array([found.fills[at], found.variance[at]])
     if parameters.gaussian:
         view = View.of(parameters.gaussian, gaps, parameters.curve)
-        found = view.conditional
-        record["gaussian"] = np.array(
-            [found.fills[at], found.variance[at], found.scale[gaps.rows[at]]]
-        )
+        record["gaussian"] = np.array([view.conditional.fills[at], view.conditional.variance[at]])
         record |= {name: blend.terms(one, view)[:, at] for name, one in corrections.items()}
     return record
 
 
-def _choose(fits: _Fits, held_out: HeldOut) -> tuple[Floats, Floats, Floats, dict[str, Floats]]:
+def _held_out_variance(
+    block: Block, base: Gaussian | LowRank, curve: DetectionCurve | None, hidden: Ints
+) -> Floats:
+    gaps = Gaps.in_block(block)
+    at, found = positions_of(hidden, block, gaps), base.condition(gaps, curve)
+    return np.array([found.variance[at], found.scale[gaps.rows[at]]])
+
+
+def _choose(fits: _Fits, held_out: HeldOut) -> tuple[Floats, dict[str, Floats]]:
     """Drop what does not help from `fits`.
 
-    Returns the held-out errors, variances and row scales of what is left, and the weights of its corrections.
+    Returns the held-out errors of what is left, and the weights of its corrections.
     """
     corrected: Floats | float = 0.0
     weights, form = {}, "gaussian" if fits.gaussian else "low_rank"
     if fits.gaussian:
-        proposed = {n: held_out[n] for n in (*blend.NAMES, blend.FACTORED) if n in held_out}
+        proposed = {n: held_out[n] for n in blend.NAMES if n in held_out}
         weights = blend.weigh(proposed, held_out["truth"] - held_out[form][0], held_out[form][1])
         corrected = sum(pair @ proposed[name] for name, pair in weights.items())
     if fits.gaussian and fits.low_rank:
-        if _loss_of_low_rank(held_out, corrected) < _SIMPLICITY:
+        if _loss_of_low_rank(held_out, corrected) < _SIMPLICITY + _LUCK / (
+            len(held_out["truth"]) + _LUCK
+        ):
             fits.gaussian, weights, form, corrected = None, {}, "low_rank", 0.0
         elif blend.FACTORED not in weights:
             fits.low_rank = None
-    fills, variance, scale = held_out[form]
-    return held_out["truth"] - fills - corrected, variance, scale, weights
+    return held_out["truth"] - held_out[form][0] - corrected, weights

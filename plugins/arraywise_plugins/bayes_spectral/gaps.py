@@ -61,10 +61,11 @@ class Gaps:
     def tamed(self, mean: Floats, sd: Floats) -> "Gaps":
         """With wild cells pulled in, so that a slip in one cell does not carry off its row."""
         scores = np.abs(self.values - mean)
-        rows = np.flatnonzero((scores > _WILD_IN_ROW * sd).any(axis=1))
+        rows = np.unique(np.flatnonzero(scores > _WILD_IN_ROW * sd) // len(sd))
         if not len(rows):
             return self
-        typical = np.nanmedian(scores[rows] / sd, axis=1, keepdims=True)
+        middle = (self.observed[rows, None] - 1) // 2
+        typical = np.take_along_axis(np.sort(scores[rows] / sd, axis=1), middle, axis=1)
         reach, values = _WILD_IN_ROW * np.maximum(typical, 1) * sd, self.values.copy()
         values[rows] = np.clip(values[rows], mean - reach, mean + reach)
         return replace(self, values=values)

@@ -86,8 +86,8 @@ class Gaussian:
     ) -> tuple[Floats, Floats]:
         """Write how far the gaps of `rows` in `filled` are from their conditional means.
 
-        `rows` keep the order of `gaps.order`, and each has its place, a row of `out`. Returns their squared Mahalanobis distances, and the
-        log determinants of their gaps' precisions.
+        `rows` keep the order of `gaps.order`, and each has its place, a row of `out`. Returns their
+        squared Mahalanobis distances, and the log determinants of their gaps' precisions.
         """
         return self._solve(
             gaps, rows, filled[rows] - self.mean, out, places, _NOTHING, _NOTHING, _NOTHING

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraywise_core import Floats, Ints
+from arraywise_core import Block, Floats, Ints
+from arraywise_plugins.bayes_spectral.gaps import Gaps
 
 # Few enough that the fit hardly notices, and enough to measure a gain of a part in a thousand.
 _SHARE_IN_FOLD = 0.06
@@ -37,6 +38,12 @@ def choose_folds(values: Floats, most_folds: int, rng: np.random.Generator) -> l
             cells = cells[left[at] >= fewest]
         folds.append(cells)
     return folds
+
+
+def positions_of(hidden: Ints, block: Block, gaps: Gaps) -> Ints:
+    """Which of a block's gaps are among the `hidden` cells of the whole sample."""
+    own = hidden - block.start * block.values.shape[1]
+    return np.searchsorted(gaps.flat, own[(own >= 0) & (own < block.values.size)])
 
 
 class Calibration(NamedTuple):

@@ -16,9 +16,9 @@ from arraywise_core import (
     Model,
     RowBlocks,
 )
-from arraywise_plugins.bayes_spectral import BayesSpectralOptions, truncated
+from arraywise_plugins.bayes_spectral import BayesSpectralOptions, blend, truncated
 from arraywise_plugins.bayes_spectral.absences import Absences
-from arraywise_plugins.bayes_spectral.fitting import fit
+from arraywise_plugins.bayes_spectral.fitting import REFERENCE_ROWS, fit
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, Sample
 from arraywise_plugins.bayes_spectral.gaussian import Gaussian
 from arraywise_plugins.bayes_spectral.holdout import choose_folds
@@ -122,8 +122,20 @@ def _prepare(
     model: Model, matrix: Matrix, context: Context
 ) -> tuple[Predictor, Absences | None, bool]:
     parameters, is_wide = Parameters.from_arrays(model.arrays), bool(model.arrays["is_wide"])
+    tall = matrix.transposed() if is_wide else matrix
+    if blend.ADJACENT in parameters.weights and not _is_fitted(tall, model, parameters):
+        # A new row's fills must not depend on the rows that happen to come with it.
+        weights = {n: pair for n, pair in parameters.weights.items() if n != blend.ADJACENT}
+        parameters = replace(parameters, weights=weights)
     absences = Absences.of(matrix, model.arrays["foot"], parameters.curve, is_wide, context)
     return Predictor.of(parameters, context), absences, is_wide
+
+
+def _is_fitted(tall: Matrix, model: Model, parameters: Parameters) -> bool:
+    if parameters.reference is None or tall.shape[0] != len(model.arrays["row_summary"]):
+        return False
+    given = Sample.of(tall).thinned(REFERENCE_ROWS).values
+    return np.array_equal(given, parameters.reference.values, equal_nan=True)
 
 
 def _completed(blocks: RowBlocks, size: int, is_turned: bool) -> Imputation:
@@ -136,11 +148,7 @@ def _fill(block: Block, predictor: Predictor, absences: Absences | None, is_turn
     found = predictor.predict(gaps)
     block.state["scale"] = found.scale
     totals = _keep(block, gaps, found.fills, found.variance, absences, is_turned)
-    if (curve := predictor.curve) is None:
-        return totals
-    belief = (gaps.columns, found.fills, found.variance)
-    censored = curve.below(*belief) / curve.missing(*belief)
-    return totals._replace(censored=float(censored @ ~gaps.at_random))
+    return totals._replace(censored=float(predictor.censored(gaps, found).sum()))
 
 
 def _fill_new_columns(
@@ -201,12 +209,10 @@ def _impute_by_truncation(
     options: BayesSpectralOptions,
     context: Context,
 ) -> Imputation:
-    def run(rows: RowBlocks, count: int) -> tuple[int, truncated.Round]:
-        steps = truncated.rounds(rows, count, columns.mean, options.rank, context)
-        for number, step in enumerate(steps, 1):
-            if step.converged or number == options.max_iterations:
-                break
-        return number, step
+    def run(rows: RowBlocks, count: int) -> truncated.Round:
+        most = options.max_iterations
+        *_, last = truncated.rounds(rows, count, columns.mean, options.rank, most, context)
+        return last
 
     columns = Columns.of(sample.values)
     # The loop has no notion of its own error, so that is measured on held-out cells.
@@ -217,13 +223,13 @@ def _impute_by_truncation(
     errors = np.take(filled, hidden) - np.take(sample.values, hidden)
     variance = float(np.mean(errors**2) if len(errors) else np.mean(columns.sd**2))
     del training, filled
-    iterations, last = run(blocks, count)
+    last = run(blocks, count)
     blocks.map(_set_sd, variance**0.5)
     return replace(
         _completed(blocks, len(columns.sd), is_wide),
         values={
             "rank": options.rank or int(last.posterior.argmax()),
-            "iterations": iterations,
+            "iterations": last.number,
             "expected_rmse": variance**0.5,
             "baseline_rmse": baseline_rmse(blocks, is_wide, variance**0.5),
             "censored_share": 0.0,

@@ -131,8 +131,9 @@ def solve_gaps(
 
     The gaps of row r are `columns[starts[r]:starts[r + 1]]`, and `rows` is sorted by their number.
     With d for a row minus the mean, `pull` holds d @ precision and `distance` d @ precision @ d,
-    in the order of `rows`. Each gap's shift to its conditional mean goes to the row of `shifts` that
-    `places` names, `distance` becomes that of the observed cells, and `log_determinant` is that of the gaps' precision.
+    in the order of `rows`. Each gap's shift to its conditional mean goes to the row of `shifts`
+    that `places` names. `distance` becomes that of the observed cells, and `log_determinant` is
+    that of the gaps' precision.
 
     Unless `per_gap` is empty, its first row gets the variances at unit scale, and the lower
     triangle of `spread` gains the covariances. Unless `limits` is empty, the gaps are first

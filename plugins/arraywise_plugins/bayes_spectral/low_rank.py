@@ -30,7 +30,7 @@ _FIRST_NOISE = 0.01
 _FIRST_ROUNDS = 8
 # Variational Bayes counts the doubt about scores and loadings twice where there are many gaps, and
 # then drops real components. The scores' doubt is cut by this much times the share missing.
-_DISCOUNT = 0.4
+_DISCOUNT = 0.52
 # New components get this many rounds before the prior may shrink them, and twice as many before
 # more are added.
 _ROUNDS_OF_GRACE = 3
@@ -195,16 +195,15 @@ class LowRankFit:
         self, rows: RowBlocks, columns: RowBlocks, sample: Floats, until: int, context: Context
     ) -> None:
         """Go on up to round number `until`. `columns` holds the transpose of `rows`."""
-        probed: Floats | float = np.inf
+        last_fit, last_sd = np.full(_PROBED_CELLS, np.inf), np.ones(_PROBED_CELLS)
         self.converged = False
         while self.iterations < until and not self.converged:
             context.progress("fitting", self.iterations / (self.iterations + 10))
             self.iterations += 1
-            noise = self.model.noise
-            scores = self._round(rows, columns)
-            before, (probed, sd) = probed, self._probe(scores)
-            step = np.sqrt(np.mean(((probed - before) / sd) ** 2))
-            step = max(step, abs(np.median(np.log(self.model.noise / noise))))
+            fit, sd = self._probe(*self._round(rows, columns))
+            moved = np.sqrt(np.mean(((fit - last_fit) / sd) ** 2))
+            step = max(moved, 2 * abs(np.median(np.log(sd / last_sd))))
+            last_fit, last_sd = fit, sd
             self.converged = step < _TOLERANCE and self.iterations > self.grace_ends
             if self.iterations == self.grace_ends + 1:
                 self.noise_at_pruning = float(np.mean(np.log(self.model.noise)))
@@ -227,7 +226,8 @@ class LowRankFit:
             return self.rank == self.tried_rank or bool(self.converged and fall > 1)
         return False
 
-    def _round(self, rows: RowBlocks, columns: RowBlocks) -> Floats:
+    def _round(self, rows: RowBlocks, columns: RowBlocks) -> tuple[Floats, Floats]:
+        """Returns the scores and their mean covariance."""
         model, sd = self.model, self.columns.sd
         found = _Regression.joined(rows.map(_regress_rows, model))
         tail = float(TAILS[tail_likelihoods(found.misfit, found.observed).argmax()])
@@ -277,16 +277,17 @@ class LowRankFit:
             fit.shared_doubt[:-1, :-1],
             tail,
         )
-        return scores
+        return scores, doubt[1][:-1, :-1] * found.doubts.mean()
 
-    def _probe(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The fit and the noise at a fixed scatter of cells."""
+    def _probe(self, scores: Floats, doubt: Floats) -> tuple[Floats, Floats]:
+        """The fit and its sd at a fixed scatter of cells."""
+        model, variance = self.model, self.columns.sd**2
         rows = np.arange(_PROBED_CELLS) * len(scores) // _PROBED_CELLS
-        at = np.arange(_PROBED_CELLS) % len(self.model.mean)
-        fit = np.einsum("ij,ij->i", scores[rows], self.model.loadings[at]) + self.model.mean[at]
+        at = np.arange(_PROBED_CELLS) % len(model.mean)
+        fit = np.einsum("ij,ij->i", scores[rows], model.loadings[at]) + model.mean[at]
         # A column that another one duplicates never stops losing noise.
-        shares = self.model.noise / self.columns.sd**2
-        return fit, (self.columns.sd * np.sqrt(np.maximum(shares, np.median(shares))))[at]
+        shares = (model.noise + _quadratic(model.loadings, doubt)) / variance
+        return fit, np.sqrt(variance * np.maximum(shares, np.median(shares)))[at]
 
     def _grow(self, sample: Floats, count: int, context: Context) -> None:
         """Add the leading directions of the residuals, found by power iteration."""

@@ -112,11 +112,11 @@ def _shift(partition: _Partition, view: View, deviations: Floats) -> Floats:
     gaps, tail = view.gaps, view.model.tail
     order = gaps.order[gaps.observed[gaps.order] < deviations.shape[1]]
     closeness = _closeness((deviations @ partition.axes)[order], partition.centres)
-    nearest = np.argsort(-closeness, axis=1)[:, :_CANDIDATES].T
-    shifts = np.zeros((len(nearest), len(gaps.flat)))
-    logs = np.zeros((len(nearest), len(deviations)))
+    nearest = np.argsort(-closeness, axis=1)[:, :_CANDIDATES]
+    shifts = np.zeros((nearest.shape[1], len(gaps.flat)))
+    logs = np.zeros((nearest.shape[1], len(deviations)))
     for cluster, component in enumerate(partition.components):
-        at, places = np.nonzero(nearest.T == cluster)
+        at, places = np.nonzero(nearest == cluster)
         rows = order[at]
         distance, log_determinant = component.shift(gaps, rows, view.filled, shifts, places)
         fit = (tail + gaps.observed[rows]) * np.log1p(distance / tail) + log_determinant

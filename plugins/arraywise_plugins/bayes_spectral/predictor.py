@@ -17,6 +17,9 @@ from arraywise_plugins.bayes_spectral.holdout import Calibration
 from arraywise_plugins.bayes_spectral.low_rank import LowRank
 from arraywise_plugins.bayes_spectral.view import Source, View
 
+# A censored fill's variance is raised by this over the degrees of freedom of the rows.
+_UNSEEN_TAIL = 3.0
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -26,6 +29,8 @@ class Parameters:
     gaussian: Gaussian | None
     low_rank: LowRank | None
     curve: DetectionCurve | None
+    uncensored: Gaussian | None = None
+    """Fitted before the curve, as if every gap were random."""
     reference: Sample | None = None
     """The rows that mixtures and neighbours are taken from."""
     weights: Mapping[str, Floats] = field(default_factory=dict)
@@ -43,7 +48,10 @@ class Parameters:
             return {}
         view = View.of(self.gaussian, Gaps.of(*self.reference), self.curve)
         return blend.build(
-            names, Source(view, self.columns.units, self.seed, context), self.low_rank
+            names,
+            Source(view, self.columns.units, self.seed, context),
+            self.low_rank,
+            self.uncensored,
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -51,7 +59,15 @@ class Parameters:
             "seed": np.array(self.seed),
             **{f"weights/{name}": pair for name, pair in self.weights.items()},
         }
-        for name in ("columns", "gaussian", "low_rank", "curve", "reference", "calibration"):
+        for name in (
+            "columns",
+            "gaussian",
+            "low_rank",
+            "curve",
+            "uncensored",
+            "reference",
+            "calibration",
+        ):
             if (part := getattr(self, name)) is not None:
                 keys = part._fields if isinstance(part, tuple) else [f.name for f in fields(part)]
                 arrays |= {f"{name}/{key}": np.asarray(getattr(part, key)) for key in keys}
@@ -71,6 +87,7 @@ class Parameters:
             optional(Gaussian, "gaussian"),
             optional(LowRank, "low_rank"),
             optional(DetectionCurve, "curve"),
+            optional(Gaussian, "uncensored"),
             optional(Sample, "reference"),
             dict(sorted(part("weights").items())),
             Calibration(**part("calibration")),
@@ -104,7 +121,19 @@ class Predictor:
             fills = found.fills
         variance = self.calibration.apply(found.variance, found.scale[gaps.rows])
         variance += self.calibration.ignorance * self.columns.sd[gaps.columns] ** 2
-        return found._replace(fills=fills, variance=variance)
+        return found._replace(fills=fills, variance=variance * self._allowance(gaps, found))
+
+    def censored(self, gaps: Gaps, found: Conditional) -> Floats:
+        """About the chance that each gap is below its detection limit."""
+        if self.curve is None:
+            return np.zeros(len(gaps.flat))
+        belief = (gaps.columns, found.fills, found.variance)
+        return self.curve.below(*belief) / self.curve.missing(*belief) * ~gaps.at_random
+
+    def _allowance(self, gaps: Gaps, found: Conditional) -> Floats:
+        """No held-out cell can test a censored fill, and in heavy-tailed data the cells that fell
+        below the limit are the ones that strayed furthest."""
+        return 1 + self.censored(gaps, found) * _UNSEEN_TAIL / self.base.tail
 
     def standard_errors(self, gaps: Gaps, rng: np.random.Generator) -> Floats:
         """One draw of each gap's error over its sd, correlated within a row as the model says."""

@@ -22,6 +22,7 @@ _DESCRIPTIONS = {
     "adjacent": "adjacent {rows} (their order carries information)",
     "clipped": "a guard against outlying cells",
     "smoothed": "a second noise level",
+    "uncensored": "a model of the detected values",
     "factored": "a factor model",
 }
 

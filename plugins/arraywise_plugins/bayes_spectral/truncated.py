@@ -14,12 +14,13 @@ _TOLERANCE = 2e-3
 
 
 class Round(NamedTuple):
+    number: int
     posterior: Floats
     converged: bool
 
 
 def rounds(
-    blocks: RowBlocks, count: int, start: Floats, rank: int | None, context: Context
+    blocks: RowBlocks, count: int, start: Floats, rank: int | None, most: int, context: Context
 ) -> Iterator[Round]:
     """After each round, the blocks' `state["fills"]` holds its fills.
 
@@ -27,14 +28,17 @@ def rounds(
     """
     mean, basis = start, np.empty((len(start), 0))
     first, second, _, gap_count = blocks.sum(_project, mean, basis)
-    for number in range(1, 2**31):
+    for number in range(1, most + 1):
         context.progress("fitting", number / (number + 10))
         move = first / count
         values, vectors = np.linalg.eigh(second / count - np.outer(move, move))
         posterior = rank_posterior(values[::-1], count, 1 - gap_count / count / len(mean))
         mean, basis = mean + move, vectors[:, ::-1][:, : rank or posterior.argmax()]
         first, second, change, _ = blocks.sum(_project, mean, basis)
-        yield Round(posterior, bool(change <= _TOLERANCE**2 * values.mean() * gap_count))
+        converged = bool(change <= _TOLERANCE**2 * values.mean() * gap_count)
+        yield Round(number, posterior, converged)
+        if converged:
+            return
 
 
 def _project(block: Block, mean: Floats, basis: Floats) -> tuple[Floats, Floats, float, int]:
