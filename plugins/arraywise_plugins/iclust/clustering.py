@@ -79,7 +79,7 @@ def _solve(problem: Problem, usable: Bools, options: IclustOptions, context: Con
                 f"mean_similarity has a standard error of {error:.2g}."
             )
     if few := int((~usable).sum()):
-        notes.append(f"{few} items have fewer than {FEWEST_VALUES} values: left unlabelled.")
+        notes.append(f"Items with fewer than {FEWEST_VALUES} values are unlabelled: {few} in all.")
     if not converged:
         notes.append(f"Memberships still moved after max_sweeps = {options.max_sweeps} sweeps.")
     arrays = {"sign": Array(sign, ("row",))}

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arraywise_core import Ints
-from arraywise_plugins.iclust.arrays import Codes, Singles, frozen
+from arraywise_plugins.iclust.arrays import Codes, Singles, aligned, frozen
 from arraywise_plugins.iclust.extrapolation import CountTable, count_table
 from arraywise_plugins.iclust.lanes import TILE, add_row, count_matches
 from arraywise_plugins.jit import kernel
 
 # With fewer samples to a cell of the table than this, extrapolation no longer removes the bias.
 FEWEST_SAMPLES_IN_CELL = 1.25
-_SAMPLES_IN_BYTE = 255
+# Their counts fit a byte, and their codes the first-level cache.
+_SAMPLES_IN_PASS = 128
 
 
 class Binned(NamedTuple):
@@ -34,7 +35,7 @@ class Binned(NamedTuple):
     @classmethod
     def of(cls, codes: Codes) -> "Binned":
         padded = np.pad(codes, ((0, -len(codes) % TILE), (0, 0)), constant_values=-1)
-        tiles = padded.reshape(-1, TILE, codes.shape[1]).transpose(0, 2, 1).copy()
+        tiles = aligned(padded.reshape(-1, TILE, codes.shape[1]).transpose(0, 2, 1))
         bins = np.maximum(padded.max(axis=1) + 1, 1).astype(np.float32)
         return cls(codes, tiles, bins, count_table(codes.shape[1]))
 
@@ -126,8 +127,8 @@ def _fill(
             listed = samples[row]
             for group in range(ends.shape[1] - 1):
                 end = ends[row, group + 1]
-                for begin in range(ends[row, group], end, _SAMPLES_IN_BYTE):
-                    stop = min(begin + _SAMPLES_IN_BYTE, end)
+                for begin in range(ends[row, group], end, _SAMPLES_IN_PASS):
+                    stop = min(begin + _SAMPLES_IN_PASS, end)
                     for code in range(bins):
                         count_matches(tile, listed, begin, stop, code, counts, group * bins + code)
             for i in range(len(additions)):

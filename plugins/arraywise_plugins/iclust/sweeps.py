@@ -8,7 +8,7 @@ With n_c the sum of q(c|i) over items, N <s> is the sum over clusters of
 where each sum runs over ordered members, weighted by their q(c|i). Both are kept up to date.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,8 +17,10 @@ from arraywise_core import Floats, Ints
 from arraywise_plugins.iclust.arrays import Positions, Singles, frozen
 from arraywise_plugins.jit import kernel, summing_kernel
 
-TOLERANCE = 1e-4
-"""An item whose memberships would all change by less than this stays as it is."""
+# An item whose memberships would all change by less than this stays as it is.
+_TOLERANCE = 1e-4
+# Near a critical temperature F is flat, and memberships drift for long without changing it.
+_NEGLIGIBLE_RISE = 1e-6
 _MOST_HALVINGS = 12
 _EMPTY = 1e-9
 
@@ -63,7 +65,7 @@ class Similarity(NamedTuple):
         )
 
     def frozen(self) -> "Similarity":
-        return self._make(frozen(np.asarray(array)) for array in self)
+        return Similarity(*[frozen(array) for array in cast(tuple[Any, ...], self)])
 
 
 class State(NamedTuple):
@@ -104,7 +106,7 @@ class State(NamedTuple):
         return contrasts
 
     def sweep(self, s: Similarity, temperature: float) -> int:
-        """Update each item in turn, and count those that moved. F never falls."""
+        """Update each item in turn, and count those that raised F notably. F never falls."""
         return _soft_sweep(s.frozen(), self, temperature)
 
     def hard_sweep(self, s: Similarity) -> int:
@@ -214,7 +216,7 @@ def _soft_sweep(s: Similarity, state: State, temperature: float) -> int:
             largest = max(largest, abs(target[c] - q[i, c]))
         # The step points uphill, but can overshoot unless s is a kernel: shorten it until F rises.
         for _ in range(_MOST_HALVINGS):
-            if largest < TOLERANCE:
+            if largest < _TOLERANCE:
                 break
             rise = 0.0
             for c in range(k):
@@ -225,7 +227,7 @@ def _soft_sweep(s: Similarity, state: State, temperature: float) -> int:
                     rise -= temperature * (own - _xlogx(sizes[c] + change) + _xlogx(sizes[c]))
             if rise >= 0:
                 _move(s, state, i, target, joint)
-                moved += 1
+                moved += rise > _NEGLIGIBLE_RISE * temperature
                 break
             largest /= 2
             for c in range(k):
