@@ -7,6 +7,10 @@ TRANSPORT_OPTIONS = (
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
+    # Left to itself, gRPC widens the window until tens of megabytes wait for a busy reader.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 8 << 20),
+    ("grpc.http2.max_frame_size", 4 << 20),
 )
 
 
