@@ -23,5 +23,5 @@ pcamethods <- function(x, rank) {
 macropca <- function(x, rank) {
   settings <- list(scale = FALSE, silent = TRUE)
   fit <- cellWise::MacroPCA(t(x), k = rank, MacroPCApars = settings)
-  fit$center + fit$loadings %*% t(fit$NAimp$scoresNAimp)
+  fit$center + fit$loadings %*% t(fit$Fullimp$scoresfi)
 }

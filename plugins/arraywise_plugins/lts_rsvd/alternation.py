@@ -9,7 +9,7 @@ import numpy as np
 from arraywise_core import Floats
 from arraywise_plugins.lts_rsvd.passes import Lines, Step, Sums, restart, sweep
 from arraywise_plugins.lts_rsvd.regression import LEAST_KEPT, Basis, Scales, solve
-from arraywise_plugins.lts_rsvd.spread import Spread, Trimming
+from arraywise_plugins.lts_rsvd.spread import Spread, Trimming, median
 
 Level: TypeAlias = Literal["short", "grand", "fixed"]
 """What the short side's step refits of the centre: a level for each line, one for all, or none."""
@@ -73,8 +73,8 @@ class Alternation:
             self.passes += 1
             reports = np.concatenate(sums.reports, axis=1)
             long, before, used = Scales(*reports[:-1]), self.basis.noise.typical, self.step
-            usual = max(float(np.median(reports[-1])), before)
-            self.step = replace(used, reach=_REACH * usual)
+            usual = max(median(reports[-1]), before)
+            self.step = replace(used, reach=_REACH * usual if self.coverage < 1 else np.inf)
             self._update_scales(long, sums.cell_sums, pace)
             is_outdated = used.trimming is not None and _drops_most(used.trimming, long)
             if count < _PASSES_OF_TRIMMING or is_outdated:
@@ -166,7 +166,7 @@ class Alternation:
 
 def _drops_most(trimming: Trimming, long: Scales) -> bool:
     """A rule from the last pass does so when all residuals have grown."""
-    return 2 * np.count_nonzero(trimming.weights(long.distance, long.freedom)) < len(long.freedom)
+    return bool(np.mean(trimming.weights(long.distance, long.freedom) == 0) > 0.5)
 
 
 def principal_axes(

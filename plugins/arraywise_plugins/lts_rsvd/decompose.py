@@ -1,37 +1,24 @@
 """The whole fit: from the matrix to orthonormal factors, flags and a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from arraywise_core import Array, Bools, Context, Decomposition, Floats, LimitError, Matrix
+from arraywise_core import Array, Context, Decomposition, Floats, LimitError, Matrix
 from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation import Alternation
 from arraywise_plugins.lts_rsvd.factors import Factors, scree
-from arraywise_plugins.lts_rsvd.frame import Frame, Margin
-from arraywise_plugins.lts_rsvd.outliers import Verdict, cell_cutoff, flag_cells
+from arraywise_plugins.lts_rsvd.frame import Frame
+from arraywise_plugins.lts_rsvd.outliers import cell_cutoff, flag_cells
 from arraywise_plugins.lts_rsvd.passes import Lines, lines_of, standardised_residuals
 from arraywise_plugins.lts_rsvd.project import Reference
-from arraywise_plugins.lts_rsvd.scores import Metric, score_distances
-from arraywise_plugins.lts_rsvd.spread import Spread
+from arraywise_plugins.lts_rsvd.scores import Metric
+from arraywise_plugins.lts_rsvd.sides import Side, judge_sides
 from arraywise_plugins.lts_rsvd.start import robust_start
 
 # The fit has converged when a pass moves its cells by this share of the noise variance.
 _TOLERANCE = 1e-5
-_SPARE_CELLS = 1.5
-
-
-@dataclass(frozen=True)
-class Side:
-    """The rows or the columns of a finished fit."""
-
-    lines: Lines
-    margin: Margin
-    noise: Spread
-    distances: Spread
-    verdict: Verdict
-    members: Bools
-    """The lines whose markers define the score distance."""
+_INFLATION = 1.5
 
 
 def decompose(matrix: Matrix, options: LtsOptions, context: Context) -> Decomposition:
@@ -52,13 +39,20 @@ def decompose(matrix: Matrix, options: LtsOptions, context: Context) -> Decompos
 
     typical = fit.basis.noise.typical
     long_lines = Lines.join(frame.blocks.map(lines_of, fit.basis))
-    long, short = _judge_both(long_lines, fit, frame, options)
+    long, short = judge_sides(long_lines, fit, frame, options)
     rows, columns = (short, long) if frame.is_transposed else (long, short)
     factors = Factors.of(rows.lines, columns.lines, columns.members, frame, options)
     residuals = _residuals(fit, frame, long, short)
     cutoff = cell_cutoff(options.false_alarm_rate)
-    spectrum = scree(fit, frame, factors, rows.lines.weight > 0, ~columns.verdict.outlying)
+    # A row with large markers is no less sound for that; a sample is.
+    sound = (rows.lines.weight > 0, ~columns.verdict.outlying | (options.coverage == 1))
+    spectrum = scree(fit, frame, factors, *sound)
     rank = len(factors.d)
+    if factors.d[0] > _INFLATION * spectrum.d[0] > 0:
+        notes.append(
+            "Outlying rows or columns with large markers make up much of d. robust_d and "
+            "variance_share leave them out."
+        )
     sample_noise = typical if frame.is_transposed else 1.0
     reference = _reference(rows, columns, factors, fit, sample_noise, options)
     return Decomposition(
@@ -104,70 +98,6 @@ def _check_memory(matrix: Matrix, options: LtsOptions, context: Context) -> None
         )
 
 
-def _judge_both(
-    long: Lines, fit: Alternation, frame: Frame, options: LtsOptions
-) -> tuple[Side, Side]:
-    typical, short = fit.basis.noise.typical, fit.short_lines()
-    # Each side is judged on markers in the units of the standardised data.
-    strength = np.sqrt(long.weight @ long.markers**2 / max(long.weight.sum(), 1e-12))
-    ones = np.ones_like(strength)
-    return (
-        _judge(long, frame.long, ones, fit.basis.noise, 1.0, frame.floor, options),
-        _judge(
-            short,
-            frame.short,
-            strength,
-            replace(fit.short_noise, typical=1.0),
-            typical,
-            frame.floor,
-            options,
-        ),
-    )
-
-
-def _judge(
-    lines: Lines,
-    margin: Margin,
-    strength: Floats,
-    noise: Spread,
-    unit: float,
-    floor: float,
-    options: LtsOptions,
-) -> Side:
-    """`strength` and `unit` bring the lines' markers and scales to the units of the data."""
-    rate, usable = options.false_alarm_rate / 2, margin.usable
-    spread = Spread.of(lines.distance[usable], lines.freedom[usable], floor / unit)
-    orthogonal = spread.distances(lines.distance, lines.freedom)
-    fits_badly = orthogonal > spread.cutoff(rate)
-
-    lines = lines._replace(markers=_without_chance(lines, fits_badly, strength, unit))
-
-    error = noise.typical * unit / np.sqrt(spread.freedom + len(strength))
-    eligible = usable & ~fits_badly
-    score, cutoff, members = score_distances(
-        lines.markers * strength, eligible, options.coverage, rate, error
-    )
-    verdict = Verdict(score, cutoff, orthogonal, spread.cutoff(rate))
-    # In a line with no cells to spare, a bad cell goes straight into the markers.
-    is_unchecked = lines.freedom < min(_SPARE_CELLS, spread.freedom / 2 - 0.5)
-    excess = np.where(is_unchecked, np.maximum(score / cutoff / 2, 1), 1)
-    lines = lines._replace(markers=lines.markers / excess[:, None])
-    return Side(lines, margin, noise, spread, verdict, members)
-
-
-def _without_chance(lines: Lines, fits_badly: Bools, strength: Floats, unit: float) -> Floats:
-    """Shrink what a bad line's own noise explains of its markers: it would distort u, d and v."""
-    markers, rank = lines.markers.copy(), len(strength)
-    squares = (markers * strength) ** 2
-    usual = lines.weight @ squares / max(lines.weight.sum(), 1e-12)
-    error = (lines.distance[fits_badly] * unit) ** 2 / (lines.freedom[fits_badly] + rank)
-    # Chance rarely takes the sum of squares past this; what lies beyond it is the line's own.
-    proven = np.maximum(squares[fits_badly].sum(axis=1) - (3 * rank + 10) * error, 0)
-    prior = usual + proven[:, None]
-    markers[fits_badly] *= prior / (prior + error[:, None])
-    return markers
-
-
 def _residuals(fit: Alternation, frame: Frame, long: Side, short: Side) -> Floats:
     """A row may be as noisy as it is; a column only as noisy as a sound one can be."""
     long_scale, basis = long.lines.scale, fit.basis
@@ -202,7 +132,7 @@ def _reference(
         row_unit=unit,
         row_noise=noise,
         row_weight=lines.weight,
-        samples_per_row=float(np.median(lines.freedom)) + len(factors.d) + 1,
+        spare_samples=float(np.median(lines.freedom)) + 1,
         marker_center=metric.center,
         marker_whitening=metric.whitening,
         score_cutoff=columns.verdict.score_cutoff,

@@ -71,9 +71,9 @@ def scree(
     """
     rows, columns = (sound if sound.any() else ~sound for sound in (rows, columns))
     size, rank = len(rows) * len(columns), len(factors.d)
-    left = np.linalg.qr((factors.u / factors.scale[:, None])[rows], mode="r")
-    right = np.linalg.qr(factors.v[columns], mode="r")
-    fitted = np.linalg.svd((left * factors.d) @ right.T, compute_uv=False) / factors.unit
+    left = np.linalg.qr((factors.u / factors.scale[:, None])[rows]).R
+    right = np.linalg.qr(factors.v[columns]).R
+    fitted = np.linalg.svdvals((left * factors.d) @ right.T) / factors.unit
     fitted = np.pad(fitted, (0, rank - len(fitted))) * np.sqrt(size / rows.sum() / columns.sum())
 
     long, short = (columns, rows) if frame.is_transposed else (rows, columns)

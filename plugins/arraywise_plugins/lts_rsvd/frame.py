@@ -10,6 +10,7 @@ import numpy as np
 
 from arraywise_core import Block, Bools, Context, Floats, Ints, Matrix, RowBlocks
 from arraywise_plugins.lts_rsvd import LtsOptions, kernels
+from arraywise_plugins.lts_rsvd.slabs import Slabs
 from arraywise_plugins.lts_rsvd.spread import MAD_TO_SD, line_medians
 
 _MEAN_DEVIATION_TO_SD = 1.2533
@@ -33,7 +34,7 @@ class Margin(NamedTuple):
         return cls(np.zeros(size), np.ones(size), np.ones(size, bool))
 
     def take(self, index: slice | Ints) -> "Margin":
-        return Margin(*(part[index] for part in self))
+        return Margin(self.shift[index], self.unit[index], self.usable[index])
 
 
 def standardised(values: Floats, lines: Margin, cells: Margin, level: Floats) -> Floats:
@@ -67,7 +68,7 @@ class Frame:
     def of(cls, matrix: Matrix, options: LtsOptions, context: Context) -> "Frame":
         row_count, column_count = matrix.shape
         is_transposed = column_count > row_count
-        blocks = context.row_blocks(matrix)
+        blocks = Slabs(context.row_blocks(matrix))
         median, mad, deviation = np.concatenate(blocks.map(_summarise), axis=1)
         is_sparse = bool(np.count_nonzero(deviation) > 2 * np.count_nonzero(mad))
         usable = (deviation if is_sparse else mad) > 0
@@ -85,7 +86,7 @@ class Frame:
 
         if is_transposed:
             matrix = matrix.transposed()
-            blocks = context.row_blocks(matrix)
+            blocks = Slabs(context.row_blocks(matrix))
         picked = pick(
             np.ones(column_count, bool) if is_transposed else usable, _sample_size(matrix)
         )

@@ -69,9 +69,9 @@ class Lines(NamedTuple):
         return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def place(block: Block, long: Margin) -> int:
+def place(block: Block, long: Margin, usable_lines: int) -> int:
     margin = long.take(block.rows)
-    share = _REPORTING_LINES / np.count_nonzero(long.usable)
+    share = _REPORTING_LINES / usable_lines
     drawn = np.random.default_rng(block.start).random(len(block.values)) < share
     block.state.update(margin=margin, reports=drawn & margin.usable, weight=margin.usable * 1.0)
     return len(drawn)

@@ -16,6 +16,9 @@ from arraywise_plugins.lts_rsvd.trimmed import trimmed_start
 
 _WIDEST_SAMPLE = 400
 _TOLERANCE = 3e-3
+# Of the data's spread. On exact data a finer one only sets the lines that converge first against
+# those that converge last.
+_COARSE_FLOOR = 1e-3
 _MOST_PASSES = 60
 _SQUEEZE, _SQUEEZED_TOLERANCE, _SQUEEZED_PASSES, _GROWING_PASSES = 0.62, 0.03, 15, 2
 # Residuals enter the search for new terms clipped to the first, and not at all past the second.
@@ -47,9 +50,9 @@ class Pilot:
     def __init__(self, frame: Frame, options: LtsOptions) -> None:
         self.frame = frame
         self.cells = pick(frame.short.usable, max(_WIDEST_SAMPLE, 2 * (options.rank or 0)))
-        self.block = Block(0, np.ascontiguousarray(frame.sample[:, self.cells]))
+        self.block = block = Block(0, np.ascontiguousarray(frame.sample[:, self.cells]))
         lines, width = self.block.values.shape
-        place(self.block, frame.sample_lines)
+        place(self.block, frame.sample_lines, lines)
 
         long, short = ("column", "row") if frame.is_transposed else ("row", "column")
         # Between rows in different units, only a row's own level is additive.
@@ -64,10 +67,10 @@ class Pilot:
             lines_have_level=refitted == long,
             cell_coverage=1.0 if frame.is_sparse else options.cell_coverage,
             noise=Spread(1.0, 1.0, 1.0),
-            floor=frame.floor,
+            floor=max(frame.floor, _COARSE_FLOOR),
         )
         self.fit = Alternation(
-            lambda function, *shared: function(self.block, *shared),
+            lambda function, *shared: function(block, *shared),
             Step(basis, frame.short.take(self.cells)),
             level,
             options.coverage,
@@ -170,7 +173,6 @@ class Pilot:
         fit.strength = fit.strength[:rank]
         fit.change(markers=fit.basis.markers[:, :rank], penalty=fit.basis.penalty[:rank, :rank])
         self.block.state["weight"] = long
-        self.settle()
 
     def whole_basis(self) -> Basis:
         """The basis of the whole short side. Lines left out or trimmed are fitted now."""
@@ -188,7 +190,9 @@ class Pilot:
             level[rest] += change
             noise, floor = self.fit.short_noise, self.fit.relative_floor
             scale[rest] = noise.moderate(raw.noise, raw.noise_freedom, floor)
-        return replace(basis, markers=markers, level=level, scale=scale, weight=weight)
+        return replace(
+            basis, markers=markers, level=level, scale=scale, weight=weight, floor=frame.floor
+        )
 
     def _regress_across(self, y: Floats) -> tuple[Floats, Floats, Scales]:
         """Least trimmed squares of columns of the sample: markers, change of level, raw scales."""

@@ -33,7 +33,8 @@ class Reference:
     row_noise: Floats
     """In those units."""
     row_weight: Floats
-    samples_per_row: float
+    spare_samples: float
+    """How many more samples than components a typical row was fitted to."""
     marker_center: Floats
     marker_whitening: Floats
     score_cutoff: float
@@ -84,7 +85,7 @@ def project(model: Model, matrix: Matrix, context: Context) -> Findings:
     white = (lines.markers - reference.marker_center) @ reference.marker_whitening
     score = np.linalg.norm(white, axis=1)
     # The row markers have errors of their own, which weigh more on a sample far from the centre.
-    inflation = np.sqrt(1 + (1 + score**2) / reference.samples_per_row)
+    inflation = np.sqrt(1 + (1 + score**2) / reference.spare_samples)
     spread = Spread(*reference.distance_spread)
     unplaced = np.where(in_use > 0, 0.0, np.nan)
     verdict = Verdict(

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from arraywise_core import Floats
+from arraywise_core import Floats, Ints
 
 MAD_TO_SD = 1.4826
 
@@ -22,22 +21,30 @@ _DAMPED_GENTLY, _DAMPED_ALWAYS = 1.25, 3.0
 _RAMP = 1.2
 
 
-def order_statistic(values: NDArray[Any], ranks: NDArray[Any]) -> Floats:
+def order_statistic(values: Floats, ranks: Ints) -> Floats:
     """Each line's value of the given rank, counting from 1. Gaps sort last."""
     ordered = np.sort(values, axis=1)
-    return ordered[np.arange(len(values)), np.maximum(ranks, 1) - 1].astype(np.float64)
+    found: Floats = ordered[np.arange(len(values)), np.maximum(ranks, 1) - 1]
+    return found
 
 
 def line_medians(values: Floats) -> Floats:
     """The median of each line's observed cells; 0 if it has none."""
     ordered, lines = np.sort(values, axis=1), np.arange(len(values))
     counts = np.count_nonzero(values == values, axis=1)
-    return np.nan_to_num(ordered[lines, (counts - 1) // 2] / 2 + ordered[lines, counts // 2] / 2)
+    medians: Floats = ordered[lines, (counts - 1) // 2] / 2 + ordered[lines, counts // 2] / 2
+    return np.nan_to_num(medians)
+
+
+def median(values: Floats) -> float:
+    """On the short vectors of each pass, numpy's own takes several times as long."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def median_and_mad(values: Floats) -> tuple[float, float]:
-    middle = float(np.median(values))
-    return middle, MAD_TO_SD * float(np.median(np.abs(values - middle)))
+    middle = median(values)
+    return middle, MAD_TO_SD * median(np.abs(values - middle))
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,7 @@ class Spread:
         middle, deviation = median_and_mad(logs)
         # A minority of bad lines would still widen both, so take them again without it.
         middle, deviation = median_and_mad(logs[logs <= middle + 3 * deviation + _LEAST_VARIATION])
-        usual = float(np.median(freedom))
+        usual = median(freedom)
         excess = deviation**2 - 0.5 / usual
         return cls(float(np.exp(middle)), float(np.sqrt(max(excess, _LEAST_VARIATION**2))), usual)
 
@@ -109,7 +116,7 @@ class Trimming:
         if gentle:
             return cls(spread, _DAMPED_GENTLY, np.inf)
         cutoff = spread.cutoff(_TRIMMING_RATE)
-        covered = np.quantile(spread.distances(sizes, freedom), coverage, method="inverted_cdf")
+        covered = np.sort(spread.distances(sizes, freedom))[int(coverage * (len(sizes) - 1) + 0.5)]
         return cls(spread, min(cutoff, _DAMPED_ALWAYS), max(cutoff, float(covered)))
 
     def weights(self, sizes: Floats, freedom: Floats) -> Floats:

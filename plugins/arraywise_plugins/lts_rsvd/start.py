@@ -33,7 +33,7 @@ def robust_start(frame: Frame, options: LtsOptions) -> tuple[Alternation, list[s
     basis = pilot.whole_basis()
     step = replace(pilot.fit.step, basis=basis, short=frame.short)
     fit = replace(pilot.fit, total=frame.blocks.sum, step=step, passes=0)
-    frame.blocks.sum(place, frame.long)
+    frame.blocks.sum(place, frame.long, np.count_nonzero(frame.long.usable))
     fit.restart(basis.noise.typical)
     # The long lines are weighed first, so that bad ones never count against a short line.
     frame.blocks.sum(refit, step)
@@ -47,15 +47,12 @@ def _grow(pilot: Pilot, most: int) -> None:
         if not count:
             return
         pilot.add_terms(directions, min(count, most - before))
-        _prune(pilot, 0)
+        weights = pilot.lines.weight, pilot.fit.basis.weight
+        if (supported := pilot.supported_terms(*weights)) < pilot.rank:
+            pilot.keep_terms(supported, *weights)
+            pilot.converge()
         if pilot.rank <= before:
             return
-
-
-def _prune(pilot: Pilot, least: int) -> None:
-    weights = pilot.lines.weight, pilot.fit.basis.weight
-    if (supported := max(pilot.supported_terms(*weights), least)) < pilot.rank:
-        pilot.keep_terms(supported, *weights)
 
 
 def _reduce(pilot: Pilot, options: LtsOptions) -> list[str]:
@@ -83,6 +80,7 @@ def _reduce(pilot: Pilot, options: LtsOptions) -> list[str]:
     if min(rank, supported) < found:
         fit.gentle = rank > supported
         pilot.keep_terms(min(rank, supported), long, short)
+        pilot.settle()
     # Terms that the majority does not need go to whatever is strongest, a minority's included.
     if pilot.rank < rank:
         pilot.add_terms(pilot.leftover().directions, rank - pilot.rank)

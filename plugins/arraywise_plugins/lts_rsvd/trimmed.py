@@ -76,9 +76,11 @@ class _Search:
         """Try a start for some lines, and return those for which it was better."""
         trial = self.concentrate(start, lines, steps)
         better = trial.loss < best.loss[lines] * (1 - 1e-6)
-        for old, new in zip(best, trial, strict=True):
-            old[lines[better]] = new[better]
-        return lines[better]
+        improved = lines[better]
+        best.kept[improved] = trial.kept[better]
+        best.edge[improved] = trial.edge[better]
+        best.loss[improved] = trial.loss[better]
+        return improved
 
 
 def trimmed_start(y: Floats, basis: Basis, noise: float) -> tuple[Weights, Scales]:

@@ -13,7 +13,7 @@ from arraywise_core.plugin import Decomposer
 from arraywise_server.checks import of_shape, of_type, put_back_all
 from arraywise_server.fitted_input import FittedInput
 from arraywise_server.selection import Selection, Window
-from arraywise_server.slabs import map_rows
+from arraywise_server.slabs import is_lazy, map_rows
 from arraywise_server.survey import survey
 from arraywise_server.tasks import Outcome
 from arraywise_server.transform import Transform, choose_transform
@@ -53,7 +53,9 @@ def fit(
     flags = arrays.get("outlying_cells", Array(np.zeros((len(values), 1), bool), CELLS)).values
     arrays["column_markers"] = Array(v * d, ("column", "component"))
     arrays["fitted"] = Array(fitted, CELLS)
-    arrays["cleaned"] = Array(map_rows(partial(_clean, transform), values, fitted, flags), CELLS)
+    spare = _own_copy(values, matrix.values)
+    cleaned = map_rows(partial(_clean, transform), values, fitted, flags, reuse=spare)
+    arrays["cleaned"] = Array(cleaned, CELLS)
     findings = Findings(
         values={**returned.values, "rank": len(d), "transform": transform.name},
         arrays=arrays,
@@ -116,6 +118,14 @@ def _core_arrays(returned: Decomposition, shape: tuple[int, int]) -> dict[str, A
         if flags is not None:
             arrays[name] = Array(flags, dims)
     return arrays
+
+
+def _own_copy(values: Floats, given: Floats) -> Floats | None:
+    """The writable array behind `values`, if the engine had to copy the caller's to make it."""
+    if is_lazy(values) or is_lazy(given) or np.may_share_memory(values, given):
+        return None
+    base = values.base
+    return base if isinstance(base, np.ndarray) and base.strides == values.strides else None
 
 
 def _fit_rows(column_markers: Floats, values: Floats, u: Floats, center: Floats) -> Floats:
