@@ -4,6 +4,7 @@ H(x) + H(y) + H(z) - H(x, y, z) = I(x; y) + I(x; z) + I(y; z) + interaction. The
 at any size, so only the interaction is ever sampled.
 """
 
+from functools import reduce
 from math import comb
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ _CHANCE_HITS_FOR_ITEM = 0.02
 
 
 class _Scan(NamedTuple):
-    binned: Binned
-    margin: float
+    binnings: list[Binned]
+    margins: list[float]
     """If above 0, only interactions beyond this many standard deviations are wanted."""
     most_for_pair: float
     weight: float
@@ -40,9 +41,14 @@ class Interactions(NamedTuple):
     exact: bool
 
     @classmethod
-    def of(cls, binned: Binned, options: TripletOptions, context: Context) -> "Interactions":
-        """With `normalize`, only synergy beyond chance. Otherwise all, redundancy included."""
-        items, rng = len(binned.codes), context.rng(1)
+    def of(
+        cls, binnings: list[Binned], options: TripletOptions, context: Context
+    ) -> "Interactions":
+        """With `normalize`, only synergy beyond chance. Otherwise all, redundancy included.
+
+        Each triplet gets its largest value over the `binnings`.
+        """
+        (items, samples), rng = binnings[0].codes.shape, context.rng(1)
         examined, weight = comb(items, 3), 0.0
         if examined <= options.examined_triplets:
             y, x = np.tril_indices(max(items - 1, 0), -1)
@@ -52,11 +58,11 @@ class Interactions(NamedTuple):
             matchings = [rng.permutation(items)[items % 2 :] for _ in range(rounds)]
             x, y = np.concatenate(matchings).reshape(-1, 2).T
             weight, examined = examined / (len(x) * (items - 2)), len(x) * (items - 2)
-        margin = _margin(binned, examined) if options.normalize and examined else 0
+        margins = [_margin(b, examined) if options.normalize and examined else 0 for b in binnings]
         fits = examined <= options.kept_triplets
         most_for_pair = np.inf if fits else options.kept_triplets / len(x)
-        scan = _Scan(binned, margin, most_for_pair, weight, int(rng.integers(2**63)))
-        step = max(1, _TRIPLETS_IN_TASK // max(items, binned.codes.shape[1]))
+        scan = _Scan(binnings, margins, most_for_pair, weight, int(rng.integers(2**63)))
+        step = max(1, _TRIPLETS_IN_TASK // max(items, samples))
         tasks = [(i, x[i : i + step], y[i : i + step]) for i in range(0, len(x), step)]
         found, strongest, exact = [NO_TRIPLETS], np.zeros(items), weight == 0
         for triplets, largest, thinned in context.stream(_scan, tasks, scan):
@@ -117,8 +123,9 @@ def _scan(task: tuple[int, Ints, Ints], scan: _Scan) -> tuple[Triplets, Floats, 
     number, x, y = task
     # An exact scan takes each triplet once, as x < y < z.
     first_tile = 0 if scan.weight else (int(y[0]) + 1) // TILE
-    found = scan.binned.interaction(x, y, first_tile, scan.margin)
-    pair, z = np.nonzero(found > 0 if scan.margin else ~np.isnan(found))
+    views = zip(scan.binnings, scan.margins, strict=True)
+    found = reduce(np.fmax, (b.interaction(x, y, first_tile, margin) for b, margin in views))
+    pair, z = np.nonzero(found > 0 if any(scan.margins) else ~np.isnan(found))
     values, z = found[pair, z], z + first_tile * TILE
     wanted = (z != x[pair]) & (z != y[pair]) if scan.weight else z > y[pair]
     pair, z, values = pair[wanted], z[wanted], values[wanted]
@@ -128,7 +135,7 @@ def _scan(task: tuple[int, Ints, Ints], scan: _Scan) -> tuple[Triplets, Floats, 
         kept = np.random.default_rng([scan.seed, number]).random(len(z)) < chance
         pair, z, values = pair[kept], z[kept], values[kept]
     members = np.stack([x[pair], y[pair], z], axis=1).astype(np.int32)
-    strongest = np.zeros(len(scan.binned.codes))
+    strongest = np.zeros(len(scan.binnings[0].codes))
     np.maximum.at(strongest, members.ravel(), np.repeat(values, 3).astype(float))
     return (
         Triplets(members, values * np.float32((scan.weight or 1) / chance)),

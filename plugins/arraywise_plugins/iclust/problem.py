@@ -21,6 +21,8 @@ from arraywise_plugins.iclust.sweeps import Similarity, Triplets
 
 # With a gap this wide at k, the clusters need no help from close neighbours.
 _DECISIVE_GAP = 0.16
+# With fewer samples, three bins miss synergy between high and low, so two are tried as well.
+_AMPLE_SAMPLES = 150
 # An item's own information would dwarf the rest: the mean of its largest links stands in for it.
 _LINKS_IN_DIAGONAL = 10
 
@@ -55,7 +57,10 @@ def pair_problem(
 def triplet_problem(values: Floats, options: TripletOptions, context: Context) -> Problem:
     ranks = Ranks.of(values)
     binned = Binned.of(ranks.codes(ranks.automatic_bins(3, FEWEST_BINS)))
-    interactions = Interactions.of(binned, options, context)
+    binnings = [binned]
+    if options.normalize and binned.bins.max() > 2 and np.median(ranks.counts) < _AMPLE_SAMPLES:
+        binnings.append(Binned.of(ranks.codes(np.full(len(values), 2))))
+    interactions = Interactions.of(binnings, options, context)
     profiles = Profiles.for_information(ranks)
     if not options.normalize:
         # The pairs and the interaction add up to the multi-information only on the same bins.

@@ -11,7 +11,7 @@ from arraywise_plugins.iclust.ranks import Ranks, unit_rows
 from arraywise_plugins.jit import kernel
 
 # The direct estimate counts only for what it has beyond this many of its own standard deviations.
-_DIRECT_MARGIN = 3
+_DIRECT_MARGIN = 2.5
 # Two bins cannot see a U-shaped relation.
 FEWEST_BINS = 3
 

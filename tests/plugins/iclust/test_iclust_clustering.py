@@ -70,6 +70,13 @@ def test_k_is_chosen(name):
     assert aw.cluster(x).k == truth.max() + 1
 
 
+def test_halves_with_parts_of_their_own_are_cut_finer():
+    x, truth = modules([30] * 6, 100, 2)
+    halves = np.random.default_rng(1).normal(0, 2, (2, 100))
+    result = aw.cluster(x + halves[truth % 2])
+    assert result.k == 6 and any("finer parts" in note for note in result.notes)
+
+
 def test_no_structure_is_said_so():
     notes = aw.cluster(np.random.default_rng(0).normal(size=(200, 40))).notes
     assert any("no number of clusters stands out" in note for note in notes)
@@ -82,6 +89,14 @@ def test_triplets_find_groups_that_pairs_cannot(levels, samples):
     assert agreement(truth, by_triplets.labels) == pytest.approx(1)
     assert by_triplets.exact and by_triplets.sampling_error == 0
     assert agreement(truth, aw.cluster(x, 8).labels) < 0.25
+
+
+def test_synergy_of_signs_is_found_in_few_continuous_samples():
+    rng = np.random.default_rng(0)
+    u, v = rng.choice([-1, 1], (2, 6, 70))
+    x = np.concatenate([u, v, u * v]) + rng.normal(0, 0.3, (18, 70))
+    labels = aw.cluster(x, 6, "iclust-triplet").labels
+    assert agreement(np.tile(range(6), 3), labels) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("budget", [{"examined_triplets": 20_000}, {"kept_triplets": 10_000}])
