@@ -37,7 +37,7 @@ def test_the_testthat_suite_passes_with_nothing_skipped(run_r):
     r_side.need("testthat", "Biobase", "BiocSingular", "bluster", "SingleCellExperiment")
     run_r(f"""
         found <- testthat::test_dir(
-          {str(r_side.PACKAGE / "tests" / "testthat")!r}, reporter = "check",
+          {str(r_side.PACKAGE / "tests" / "testthat")!r}, reporter = "summary",
           package = "arraywise", load_package = "installed", stop_on_warning = TRUE
         )
         stopifnot(length(found) > 30, !any(as.data.frame(found)$skipped))
