@@ -91,7 +91,7 @@ class CurveFit:
     """
 
     def __init__(self, columns: Columns, missed_share: float) -> None:
-        self._centre, self._unit = columns
+        self._centre, self._unit = columns.mean, columns.sd
         size = len(columns.mean)
         if columns.share_units:
             self._centre = np.full(size, columns.mean.mean())

@@ -119,8 +119,9 @@ class GaussianFit:
         # The gaps' covariance includes the ridge, which would otherwise pile up round after round.
         spread -= np.diag(np.minimum(sums.gap_counts * self.ridge, np.diag(spread)))
         scatter = sums.second / sums.weight - np.outer(move, move) + spread / count
-        # A column that is mostly one value would see the weights take all its variance away.
-        least = np.maximum(_LEAST_VARIANCE - np.diag(scatter) / self.columns.sd**2, _LEAST_NOISE)
+        # A column with few values, or mostly one value, would otherwise lose all its variance.
+        floor = np.maximum(self.columns.ignorance, _LEAST_VARIANCE)
+        least = np.maximum(floor - np.diag(scatter) / self.columns.sd**2, _LEAST_NOISE)
         return self.model.mean + move, scatter + np.diag(least * self.columns.sd**2)
 
 

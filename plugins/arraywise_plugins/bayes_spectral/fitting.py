@@ -15,6 +15,7 @@ from arraywise_plugins.bayes_spectral.gaussian import Gaussian
 from arraywise_plugins.bayes_spectral.holdout import calibrate, choose_folds, positions_of
 from arraywise_plugins.bayes_spectral.low_rank import LowRank, LowRankFit
 from arraywise_plugins.bayes_spectral.predictor import Parameters
+from arraywise_plugins.bayes_spectral.rank import rank_posterior
 from arraywise_plugins.bayes_spectral.view import View
 
 # Mixtures and neighbours come from at most this many rows, which keeps the time linear in rows.
@@ -45,8 +46,7 @@ HeldOut: TypeAlias = dict[str, Floats]
 
 class Fitted(NamedTuple):
     parameters: Parameters
-    spectrum: Floats
-    """Descending eigenvalues of the covariance, for the posterior over the rank."""
+    rank_posterior: Floats
     iterations: int
     converged: bool
     error_factor: float
@@ -148,9 +148,11 @@ def fit(
     assert base is not None
     # With few rows, the noise in a full covariance passes for components.
     counted = factored if factored and factored.rank < factored.most_rank else base
+    share = 1 - np.isnan(sample.values).mean()
+    evidence = matrix.shape[0] * (share**2 if counted is fits.gaussian else 1)
     return Fitted(
         replace(parameters, weights=weights, calibration=calibration),
-        counted.spectrum(),
+        rank_posterior(counted.spectrum(), max(evidence, matrix.shape[1]), share),
         base.iterations,
         base.converged,
         error_factor,

@@ -91,6 +91,8 @@ class Columns(NamedTuple):
 
     mean: Floats
     sd: Floats
+    ignorance: Floats
+    """From 0, up to 1 for a column with one value where the others have many."""
 
     @classmethod
     def of(cls, values: Floats) -> "Columns":
@@ -113,7 +115,9 @@ class Columns(NamedTuple):
         typical = np.median(variance[varies]) if varies.any() else mean.var() or overall**2 or 1.0
         # A column that is seen to be constant almost surely is; one seen once or twice may not be.
         unvarying = typical * np.where(counts < 3, 1.0, 1e-6)
-        return cls(mean, np.sqrt(np.where(varies, variance, unvarying)))
+        ignorance = np.where(4 * counts < np.median(counts), 2 / np.maximum(1 + counts, 2), 0.0)
+        variance = np.where(varies, variance, unvarying)
+        return cls(mean, np.sqrt(np.where(ignorance < 0.5, variance, typical)), ignorance)
 
     @property
     def share_units(self) -> bool:

@@ -25,7 +25,6 @@ from arraywise_plugins.bayes_spectral.holdout import choose_folds
 from arraywise_plugins.bayes_spectral.low_rank import LowRank
 from arraywise_plugins.bayes_spectral.new_columns import ColumnModel, summary_axes
 from arraywise_plugins.bayes_spectral.predictor import Parameters, Predictor
-from arraywise_plugins.bayes_spectral.rank import rank_posterior
 from arraywise_plugins.bayes_spectral.summaries import (
     Totals,
     baseline_rmse,
@@ -67,8 +66,7 @@ def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> I
         )
         arrays["consistency"] = Array(scores.T if is_wide else scores, ("row", "column"))
 
-    share = 1 - totals.gaps / count / size
-    posterior = rank_posterior(fitted.spectrum, max(count * share**2, 1), share)
+    posterior = fitted.rank_posterior
     expected = totals.expected_rmse(fitted.error_factor, fitted.held_out_rmse)
     return replace(
         _completed(blocks, size, is_wide),

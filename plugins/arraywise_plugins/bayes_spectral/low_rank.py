@@ -29,13 +29,16 @@ _FIRST_RANK = 16
 _FIRST_NOISE = 0.01
 _FIRST_ROUNDS = 8
 # Variational Bayes counts the doubt about scores and loadings twice where there are many gaps, and
-# then drops real components. The scores' doubt is cut by this much times the share missing.
+# then drops real components. The scores' doubt is cut by this much times the share missing,
+# and by less where a row has many more values than components.
 _DISCOUNT = 0.52
 # New components get this many rounds before the prior may shrink them, and twice as many before
 # more are added.
 _ROUNDS_OF_GRACE = 3
-# A component is dropped when less than this share of its loadings' second moment is signal.
+# A component is dropped when less than this share of its loadings' second moment is signal,
+# or its strength is below this share of the strongest that noise would give.
 _LEAST_SIGNAL = 0.1
+_LEAST_HEIGHT = 0.3
 _CELLS_FOR_START = 1 << 22
 _PROBED_CELLS = 2000
 
@@ -233,6 +236,7 @@ class LowRankFit:
         tail = float(TAILS[tail_likelihoods(found.misfit, found.observed).argmax()])
         weights = 1 / row_scale(tail, found.misfit, found.observed)
         weights /= weights.mean()
+        observed_share = found.observed.mean() / len(sd)
 
         # Centring and whitening the scores takes the steps that plain updates would crawl along.
         centre = weights @ found.coefficients / len(weights)
@@ -247,15 +251,21 @@ class LowRankFit:
         if self.iterations > self.grace_ends:
             self.prior = 1 / np.maximum(strengths, 1e-30)
             signal = np.mean((loadings @ root @ axes) ** 2, axis=0) * self.prior
-            kept = (signal >= min(_LEAST_SIGNAL, signal.max())) | self.is_rank_fixed
-            self.rank = int(np.sum((signal > 0.5) | self.is_rank_fixed))
+            # Pure noise gives components up to the edge of the Marchenko-Pastur law.
+            aspect = len(sd) / len(scores)
+            edge = (aspect + 2 * np.sqrt(aspect)) / observed_share
+            height = 1 / model.noise @ (model.loadings @ root @ axes) ** 2 / edge
+            kept = (signal >= _LEAST_SIGNAL) & (height >= _LEAST_HEIGHT) | self.is_rank_fixed
+            kept[-1] = True
+            self.rank = int(np.sum((height > 1) | self.is_rank_fixed))
             self.prior = self.prior[kept]
         turn = np.linalg.solve(root.T, axes[:, kept])
         scores, mean = scores @ turn, model.mean + model.loadings @ centre
 
         prior, noise = np.append(self.prior, 1.0), model.noise / sd**2
         design = np.column_stack([scores, np.ones(len(scores))])
-        discount = 1 - _DISCOUNT * (1 - found.observed.mean() / len(sd))
+        crowding = min(1, 2 * len(self.prior) / found.observed.mean())
+        discount = 1 - _DISCOUNT * crowding * (1 - observed_share)
         doubt = (
             discount * found.doubts / weights,
             np.pad(turn.T @ found.shared_doubt @ turn, (0, 1)),

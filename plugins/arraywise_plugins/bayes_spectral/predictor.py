@@ -120,7 +120,8 @@ class Predictor:
             found = self.base.condition(gaps, self.curve)
             fills = found.fills
         variance = self.calibration.apply(found.variance, found.scale[gaps.rows])
-        variance += self.calibration.ignorance * self.columns.sd[gaps.columns] ** 2
+        ignorance = np.maximum(self.calibration.ignorance, self.columns.ignorance)
+        variance += (ignorance * self.columns.sd**2)[gaps.columns]
         return found._replace(fills=fills, variance=variance * self._allowance(gaps, found))
 
     def censored(self, gaps: Gaps, found: Conditional) -> Floats:

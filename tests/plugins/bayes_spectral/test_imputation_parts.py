@@ -1,0 +1,109 @@
+"""The kernels and formulas of bayes-spectral, against slow plain references."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import ndtr
+
+from arraywise_plugins.bayes_spectral.detection import DetectionCurve
+from arraywise_plugins.bayes_spectral.gaps import Gaps, sample_rows
+from arraywise_plugins.bayes_spectral.gaussian import Gaussian
+from arraywise_plugins.bayes_spectral.holdout import choose_folds
+from arraywise_plugins.bayes_spectral.low_rank import LowRank
+from arraywise_plugins.bayes_spectral.rank import log_evidence, rank_posterior
+
+NORMAL = 1e12  # Degrees of freedom.
+cases = st.tuples(st.integers(0, 999), st.integers(1, 30), st.integers(2, 25), st.floats(0, 0.9))
+
+
+def draw_case(seed, rows, columns, share):
+    rng = np.random.default_rng(seed)
+    loadings, noise = rng.standard_normal((columns, 3)), rng.uniform(0.2, 1, columns)
+    mean, covariance = rng.standard_normal(columns), loadings @ loadings.T + np.diag(noise)
+    x = rng.multivariate_normal(mean, covariance, rows)
+    x[rng.random(x.shape) < share] = np.nan
+    full = Gaussian(mean, np.linalg.inv(covariance), NORMAL)
+    factored = LowRank(mean, loadings, noise, np.zeros(columns), np.zeros((3, 3)), NORMAL)
+    return x, covariance, full, factored
+
+
+def condition_plainly(row, mean, covariance):
+    gaps = np.isnan(row)
+    across = covariance[~gaps][:, gaps]
+    slopes = np.linalg.solve(covariance[~gaps][:, ~gaps], across)
+    return mean[gaps] + (row - mean)[~gaps] @ slopes, covariance[gaps][:, gaps] - across.T @ slopes
+
+
+@given(cases)
+def test_both_forms_give_the_conditional_normal(case):
+    x, covariance, full, factored = draw_case(*case)
+    means, blocks = zip(*(condition_plainly(r, full.mean, covariance) for r in x), strict=True)
+    spread = np.zeros_like(covariance)
+    for row, block in zip(x, blocks, strict=True):
+        spread[np.ix_(np.isnan(row), np.isnan(row))] += block
+    solution = full.solve(Gaps.of(x))
+    np.testing.assert_allclose(solution.conditional.fills, np.concatenate(means), atol=1e-9)
+    variances = np.concatenate([np.diag(block) for block in blocks])
+    np.testing.assert_allclose(solution.conditional.variance, variances, rtol=1e-8)
+    np.testing.assert_allclose(solution.spread, np.tril(spread), atol=1e-9)
+    fills = factored.condition(Gaps.of(x)).fills
+    np.testing.assert_allclose(fills, np.concatenate(means), atol=1e-9)
+
+
+def test_leave_one_out_equals_hiding_each_cell():
+    x, covariance, full, _ = draw_case(1, 6, 8, 0.3)
+    scores = full.leave_one_out(Gaps.of(x))
+    assert (np.isnan(scores) == np.isnan(x)).all()
+    for row, column in np.argwhere(~np.isnan(x)):
+        hidden = np.where(np.arange(8) == column, np.nan, x[row])
+        mean, block = condition_plainly(hidden, full.mean, covariance)
+        at = np.isnan(hidden[:column]).sum()
+        expected = (x[row, column] - mean[at]) / np.sqrt(block[at, at])
+        assert scores[row, column] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("detected", [False, True])
+def test_tilt_matches_quadrature(detected):
+    covariance = np.array([[1.0, 0.6], [0.6, 2.0]])
+    model = Gaussian(np.zeros(2), np.linalg.inv(covariance), NORMAL)
+    curve = DetectionCurve(np.full(2, -0.3), np.full(2, 0.5), np.full(2, 0.1))
+    gaps = Gaps.of(np.array([[0.5, np.nan]]), np.array([[False, detected]]))
+    grid = np.linspace(-12, 12, 20001)
+    missing = 0.1 + 0.9 * ndtr((-0.3 - grid) / 0.5)
+    weights = np.exp(-((grid - 0.3) ** 2) / (2 * 1.64)) * (1 - missing if detected else missing)
+    mean = np.average(grid, weights=weights)
+    found = model.condition(gaps, curve)
+    assert found.fills[0] == pytest.approx(mean)
+    assert found.variance[0] == pytest.approx(np.average((grid - mean) ** 2, weights=weights))
+
+
+def test_evidence_is_minkas():
+    reference = pytest.importorskip("sklearn.decomposition._pca")._assess_dimension
+    spectrum = np.sort(np.random.default_rng(0).gamma(1, size=12))[::-1]
+    expected = [reference(spectrum, rank, 80) for rank in range(1, 12)]
+    np.testing.assert_allclose(log_evidence(spectrum, 80)[1:], expected)
+
+
+def test_a_flat_tail_holds_no_component():
+    assert rank_posterior(np.array([9.0, 5.0, *[1.0] * 8]), 200, 1.0).argmax() == 2
+
+
+@given(cases)
+def test_folds_leave_every_row_and_column_a_value(case):
+    x = draw_case(*case)[0]
+    x[0, 0] = 1.0
+    for fold in choose_folds(x, 4, np.random.default_rng(0)):
+        seen = ~np.isnan(x)
+        assert seen.flat[fold].all()
+        seen.flat[fold] = False
+        for axis in (0, 1):
+            assert (seen.any(axis) == (~np.isnan(x)).any(axis)).all()
+
+
+@given(st.integers(1, 5000), st.integers(1, 700))
+def test_sampled_rows_are_distinct_and_in_range(count, most):
+    rows = sample_rows(count, most)
+    assert 0 < len(rows) <= most
+    assert (np.diff(rows) > 0).all()
+    assert rows[-1] < count

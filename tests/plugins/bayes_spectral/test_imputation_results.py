@@ -1,0 +1,211 @@
+"""bayes-spectral as a user calls it, against planted answers."""
+
+import numpy as np
+import pytest
+
+import arraywise as aw
+from arraywise_core import Matrix
+from arraywise_core.calls import Request
+from arraywise_server.engine import Engine
+from arraywise_server.threads import ThreadExecutor
+
+
+def plant(rows, columns, rank=3, noise=0.3, share=0.2, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((rows, rank)) @ rng.standard_normal((rank, columns))
+    x += noise * rng.standard_normal(x.shape)
+    return x, np.where(rng.random(x.shape) < share, np.nan, x)
+
+
+def proteome(rows=600, columns=12, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(25, 2, (rows, 1)) + rng.normal(0, 0.7, (rows, columns)), rng
+
+
+def errors(completed, truth, given):
+    return (completed - truth)[np.isnan(given) & ~np.isnan(completed)]
+
+
+def rmse(*arguments):
+    return np.sqrt(np.mean(errors(*arguments) ** 2))
+
+
+@pytest.mark.parametrize("effort", ["default", "fast"])
+@pytest.mark.parametrize("shape", [(800, 25), (25, 800), (90, 80)])
+def test_reaches_the_noise_and_knows_it(shape, effort):
+    x, y = plant(*shape)
+    result = aw.impute(y, effort=effort)
+    error = rmse(result.completed, x, y)
+    assert error < 0.3 * 1.2
+    assert (result.rank, result.converged, result.censored_share) == (3, True, 0)
+    assert result.rank_posterior.probability.sum() == pytest.approx(1)
+    assert result.expected_rmse == pytest.approx(error, rel=0.15)
+    baseline = rmse(np.broadcast_to(np.nanmean(y, 1, keepdims=True), shape), x, y)
+    assert result.baseline_rmse == pytest.approx(baseline, rel=0.05)
+    assert (
+        0.92 < np.mean(abs(errors(result.completed, x, y)) < 1.96 * result.sd[np.isnan(y)]) < 0.98
+    )
+
+
+@pytest.mark.parametrize(("shape", "share"), [((60, 12), 0.15), ((300, 60), 0.7)])
+def test_noise_free_data_come_back_exactly(shape, share):
+    x, y = plant(*shape, noise=0, share=share)
+    result = aw.impute(y)
+    assert result.converged
+    assert rmse(result.completed, x, y) < 1e-4
+
+
+def test_columns_in_mixed_units():
+    (x, y), units = plant(400, 10), 10.0 ** np.arange(-4, 6)
+    result = aw.impute((y + 3) * units)
+    assert rmse(result.completed / units - 3, x, y) < 1.05 * rmse(aw.impute(y).completed, x, y)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (5, 1), (2, 2), (3, 2), (6, 4), (4, 6)])
+def test_tiny_matrices(shape):
+    x, y = plant(*shape, share=0)
+    if min(shape) > 1:
+        y[1, 1] = np.nan
+    result = aw.impute(y)
+    assert result.converged
+    assert (abs(result.completed - x) <= 5 * result.sd).all()
+    assert np.isfinite(result.draws(2)).all()
+
+
+@pytest.mark.parametrize(("factor", "constant"), [(1e-6, 0), (1e9, 0), (1, 1000)])
+@pytest.mark.parametrize("censored", [False, True])
+def test_follows_a_change_of_units(factor, constant, censored):
+    x, y = plant(150, 12)
+    y[censored & (x < -1.5)] = np.nan
+    plain, changed = (aw.impute(v, transform="none") for v in (y, y * factor + constant))
+    np.testing.assert_allclose((changed.completed - constant) / factor, plain.completed, atol=1e-7)
+    np.testing.assert_allclose(changed.sd / factor, plain.sd, atol=1e-7)
+
+
+def test_any_number_of_threads_gives_the_same_bits():
+    request = Request("impute", Matrix(plant(2500, 30)[1]))
+    one, three = (Engine(executor=ThreadExecutor(n)).run(request).arrays for n in (1, 3))
+    for name in ("completed", "sd"):
+        np.testing.assert_array_equal(one[name].values, three[name].values)
+
+
+def test_mixtures_find_clusters_with_their_own_structure():
+    parts = [plant(400, 12, rank=2, seed=seed) for seed in range(4)]
+    x, y = (np.vstack(side) for side in zip(*parts, strict=True))
+    default, fast = (aw.impute(y, effort=effort).completed for effort in ("default", "fast"))
+    assert rmse(default, x, y) < 0.8 * rmse(fast, x, y)
+
+
+def test_the_order_of_rows_is_used_for_the_fitted_matrix_alone():
+    x, y = plant(600, 15, noise=0.05)
+    smooth = np.sin(np.arange(600)[:, None] / 6 * np.linspace(1, 2, 15) + np.arange(15))
+    x, y = x + smooth, y + smooth
+    result = aw.impute(y)
+    assert any("adjacent rows" in note for note in result.notes)
+    assert rmse(result.completed, x, y) < 0.7 * rmse(aw.impute(y, effort="fast").completed, x, y)
+    np.testing.assert_allclose(result.impute(y, axis="rows").completed, result.completed)
+    alone, together = (result.impute(y[:n], axis="rows").completed for n in (1, 50))
+    np.testing.assert_allclose(alone[0], together[0])
+
+
+def test_a_wild_cell_is_flagged_and_harms_no_other_row():
+    x, y = plant(300, 12)
+    clean = rmse(aw.impute(y).completed[1:], x[1:], y[1:])
+    y[0, 3] = 1e8
+    result = aw.impute(y, consistency=True)
+    assert rmse(result.completed[1:], x[1:], y[1:]) < 1.05 * clean
+    assert abs(errors(result.completed, x, y)).max() < 100
+    assert np.nanargmax(abs(result.consistency)) == 3
+    assert np.nanstd(result.consistency[1:]) == pytest.approx(1, abs=0.2)
+
+
+# In a wide matrix each feature has its own mean, so one that is seldom detected stays too high.
+@pytest.mark.parametrize(("shape", "most_bias"), [((600, 12), 0.25), ((80, 200), 0.6)])
+def test_detection_limit(shape, most_bias):
+    x, rng = proteome(*shape)
+    below = x + 0.5 * rng.standard_normal(shape) < 23
+    y = np.where(below | (rng.random(shape) < 0.05), np.nan, x)
+    result, ignoring = aw.impute(y), aw.impute(y, censoring="none")
+    error = rmse(result.completed, x, y)
+    assert error < 0.85 * rmse(ignoring.completed, x, y)
+    assert abs(errors(result.completed, x, y).mean()) < most_bias * error
+    assert result.censored_share == pytest.approx(below[result.missing].mean(), abs=0.1)
+    chances = np.interp([21, 23, 27], result.detection.value, result.detection.probability)
+    np.testing.assert_allclose(chances, [1, 0.525, 0.05], atol=0.12)
+
+
+def test_gaps_marked_at_random_are_not_pulled_down():
+    x, rng = proteome()
+    y = np.where(x < 23, np.nan, x)
+    hidden = (rng.random(x.shape) < 0.1) & (x < 24) & ((x >= 23).sum(axis=1, keepdims=True) > 4)
+    hidden &= x >= 23
+    y[hidden] = np.nan
+    marked, unmarked = (aw.impute(y, at_random=mask).completed for mask in (hidden, None))
+    assert (marked - unmarked)[hidden].mean() > 0.5
+    assert abs((marked - x)[hidden].mean()) < abs((unmarked - x)[hidden].mean())
+
+
+def test_random_gaps_get_a_flat_curve():
+    x, rng = proteome()
+    result = aw.impute(np.where(rng.random(x.shape) < 0.3, np.nan, x))
+    assert result.censored_share == 0
+    np.testing.assert_allclose(result.detection.probability, 0.3, atol=0.02)
+
+
+@pytest.mark.parametrize("shape", [(600, 12), (30, 40)])
+def test_a_feature_absent_from_a_group_is_low_there(shape):
+    x, rng = proteome(*shape)
+    half = shape[1] // 2
+    x[0] += 28 - x[0].mean()
+    y = np.where(rng.random(shape) < 0.1, np.nan, x)
+    y[0, :half] = np.nan
+    plain, grouped = (aw.impute(y, groups=g) for g in (None, ["a"] * half + ["b"] * half))
+    assert plain.completed[0, :half].min() > 26
+    assert grouped.completed[0, :half].max() < np.nanquantile(y, 0.1)
+    assert np.mean(grouped.draws(10), axis=0)[0, :half].max() < 24
+    np.testing.assert_allclose(grouped.completed[1:], plain.completed[1:])
+
+
+@pytest.mark.parametrize("shape", [(400, 12), (40, 60)])
+def test_draws_scatter_around_the_fills_by_their_sd(shape):
+    y = plant(*shape)[1]
+    result, gaps = aw.impute(y), np.isnan(y)
+    draws = np.array(result.draws(40))
+    assert (draws[:, ~gaps] == y[~gaps]).all()
+    scores = (draws - result.completed)[:, gaps] / result.sd[gaps]
+    assert scores.std() == pytest.approx(1, abs=0.05)
+    assert scores.mean(axis=0).std() == pytest.approx(40**-0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("axis", ["rows", "columns"])
+@pytest.mark.parametrize("shape", [(400, 40), (40, 400)])
+def test_a_saved_model_fills_new_data(shape, axis, tmp_path):
+    x, y = plant(*shape)
+    is_new = np.arange(shape[axis == "columns"]) % 4 == 0
+    new, old = ((m, ...) if axis == "rows" else (..., m) for m in (is_new, ~is_new))
+    fitted = aw.impute(y[old])
+    fitted.save(tmp_path / "model")
+    result = aw.load_model(tmp_path / "model").impute(y[new], axis=axis)
+    np.testing.assert_array_equal(result.completed, fitted.impute(y[new], axis=axis).completed)
+    error = rmse(result.completed, x[new], y[new])
+    assert error < 0.3 * 1.25
+    assert result.expected_rmse == pytest.approx(error, rel=0.2)
+
+
+def test_truncated_is_the_papers_loop():
+    y = plant(60, 10)[1]
+    expected = np.where(np.isnan(y), np.nanmean(y, axis=0), y)
+    for _ in range(3):
+        u, d, vt = np.linalg.svd(expected - expected.mean(axis=0), full_matrices=False)
+        expected = np.where(np.isnan(y), expected.mean(axis=0) + u[:, :3] * d[:3] @ vt[:3], y)
+    with pytest.warns(aw.ConvergenceWarning):
+        result = aw.impute(y, estimate="truncated", rank=3, max_iterations=3)
+    np.testing.assert_allclose(result.completed, expected)
+
+
+def test_a_given_rank():
+    x, y = plant(200, 10)
+    too_few, enough = (rmse(aw.impute(y, rank=rank).completed, x, y) for rank in (1, 3))
+    assert enough < 0.5 * too_few
+    with pytest.raises(aw.InputError, match="the largest possible is 9"):
+        aw.impute(y, rank=10)
