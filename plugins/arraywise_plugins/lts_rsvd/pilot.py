@@ -19,7 +19,7 @@ _TOLERANCE = 3e-3
 # Of the data's spread. On exact data a finer one only sets the lines that converge first against
 # those that converge last.
 _COARSE_FLOOR = 1e-3
-_MOST_PASSES = 60
+_FIRST_PASSES, _MOST_PASSES = 3, 60
 _SQUEEZE, _SQUEEZED_TOLERANCE, _SQUEEZED_PASSES, _GROWING_PASSES = 0.62, 0.03, 15, 2
 # Residuals enter the search for new terms clipped to the first, and not at all past the second.
 _CLIPPED, _IGNORED = 2.5, 6.0
@@ -78,7 +78,7 @@ class Pilot:
         )
         self.free_shape = (lines - (level == "short"), width - basis.lines_have_level)
         self.fit.change(noise=self.fit.restart(0.0))
-        self.fit.run(_TOLERANCE, 2)
+        self.fit.run(_TOLERANCE, _FIRST_PASSES)
 
     @property
     def rank(self) -> int:
@@ -137,7 +137,9 @@ class Pilot:
         """Add the first `count` of the directions that the fit does not span yet."""
         fit, basis = self.fit, self.fit.basis
         # Trimmed lines come back in, because the new terms may be what they lacked.
-        fit.change(weight=np.maximum(basis.weight, 1e-3))
+        fit.change(
+            weight=np.where(basis.weight > 0, basis.weight, np.maximum(basis.scale, 1) ** -2)
+        )
         root = np.sqrt(fit.basis.weight / fit.basis.weight.sum())[:, None]
         spanned, added = np.linalg.qr(root * basis.design)[0], 0
         for direction in (root * directions).T:

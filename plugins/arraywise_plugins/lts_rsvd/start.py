@@ -21,6 +21,7 @@ _SPARE_TERMS = 3
 # Where the terms never sink into noise, the chosen ones hold this share of all that were fitted.
 _SHARE_EXPLAINED = 0.9
 _FEW_TERMS = 4
+_SMALL_SAMPLE = 20_000
 # Lines with less weight are too noisy to have a say in which terms remain.
 _LEAST_WEIGHT = 0.1
 
@@ -43,8 +44,9 @@ def robust_start(frame: Frame, options: LtsOptions) -> tuple[Alternation, list[s
 def _grow(pilot: Pilot, most: int) -> None:
     most = min(most, *pilot.free_shape)
     while (before := pilot.rank) < most:
-        directions, count, _ = pilot.leftover()
-        if not count:
+        directions, count, traces = pilot.leftover()
+        # In a small matrix, bad cells can pass for noise and hide terms until those are fitted.
+        if not (count := count or traces * (pilot.block.values.size <= _SMALL_SAMPLE)):
             return
         pilot.add_terms(directions, min(count, most - before))
         weights = pilot.lines.weight, pilot.fit.basis.weight
