@@ -16,8 +16,10 @@ Opposite: TypeAlias = Literal["together", "apart"]
 _CHANCE_GAP = 0.035
 _CLEAR_CLARITY = 0.3
 _CLEARER = 1.25
+# Along a continuum k lines explain up to this much more than k points, and more yet if k is small.
+_CONTINUUM_GAIN = 1.2
+# Against any item fitting an opposite cluster so much better by chance.
 _ODDS = 100
-"""Against any item fitting an opposite cluster so much better by chance."""
 _FINER_KS = range(4, 25)
 
 
@@ -49,8 +51,7 @@ def clearer_side(
         return "apart"
     with_centroid = _within(_centroid_loadings, scores, apart.seed_labels(k, rng))
     with_trend = _within(_trend_loadings, scores, together.seed_labels(k, rng))
-    # Along a continuum k lines always fit somewhat better than k points, the more so if k is small.
-    if np.sum(with_trend**2) > np.sum(with_centroid**2) * (1.2 + 1.2 / k**2):
+    if np.sum(with_trend**2) > np.sum(with_centroid**2) * _CONTINUUM_GAIN * (1 + 1 / k**2):
         return "together"
     if _clarity(together, k) < max(_CLEAR_CLARITY, _clarity(apart, k) / _CLEARER):
         return "apart"

@@ -48,10 +48,10 @@ class Spectrum(NamedTuple):
         """How much better the graph parts into k clusters than into one more."""
         return self.fall(k, k + 1)
 
-    def best_k(self, least: int = 2) -> int:
-        return max(
-            range(least, len(self.values)), key=self.gap, default=min(least, len(self.vectors))
-        )
+    def best_k(self) -> int:
+        """At the widest gap. A division whose eigenvalue is negative cuts more than it keeps."""
+        sizes = (k for k in range(2, len(self.values)) if self.values[k - 1] > 0)
+        return max(sizes, key=self.gap, default=min(2, len(self.vectors)))
 
     def agrees(self, other: "Spectrum", k: int) -> bool:
         """Whether each of this graph's k leading divisions is mostly one of the other's too."""
