@@ -1,6 +1,6 @@
 """Builds the corrections, and weighs them by how they do on held-out cells."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from arraywise_plugins.bayes_spectral.mixture import Mixtures
 from arraywise_plugins.bayes_spectral.view import Source, View
 
 # Saved models refer to the corrections by these names.
-_BUILDERS = {
+_BUILDERS: dict[str, Callable[[Source], Correction]] = {
     "mixtures": Mixtures.of,
     "neighbours": Neighbours.of,
     "adjacent": Adjacent.of,

@@ -44,7 +44,10 @@ class Neighbours:
 
     def correction(self, view: View) -> Floats:
         gaps, directions = view.gaps, _directions(view, self.axes)
-        borrowed, scores = np.empty(len(gaps.flat)), np.require(self.scores, requirements="CW")
+        borrowed, scores = (
+            np.empty(len(gaps.flat)),
+            np.require(self.scores, requirements=["C", "W"]),
+        )
         rows = np.flatnonzero(np.diff(gaps.starts))
         starts = np.append(gaps.starts[rows], len(borrowed))
         step = max(64, _COSINES_AT_ONCE // len(scores))

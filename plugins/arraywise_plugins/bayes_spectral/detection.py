@@ -11,6 +11,7 @@ from scipy.special import expit, logit, ndtr, ndtri
 
 from arraywise_core import Bools, Floats, Ints
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps
+from arraywise_plugins.bayes_spectral.kernels import tilt_each
 
 # Censoring is accepted if cells predicted in the lowest tenth are missing this much more often
 # than the others, by this many standard errors.
@@ -47,6 +48,11 @@ class DetectionCurve:
         odds = np.where(gaps.at_random, 0.0, (self.floor / (1 - self.floor))[gaps.columns])
         sign = np.where(gaps.at_random, 1.0, -1.0)
         return np.array([origin - self.limit[gaps.columns], self.width[gaps.columns], odds, sign])
+
+    def tilt(self, gaps: Gaps, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance of independent normal beliefs, once their gaps are known."""
+        slope, curvature = tilt_each(self.limits(gaps, mean), variance)
+        return mean + variance * slope, variance * (1 - variance * curvature)
 
     def below(self, columns: Ints, mean: Floats, variance: Floats | float = 0.0) -> Floats:
         """The chance that a normal value goes undetected."""
@@ -166,4 +172,5 @@ class CurveFit:
             - np.einsum("cij,cj->i", information[:, :, :2], own_step),
         )
         step = np.concatenate([shared, (own_step - coupling @ shared).T.ravel()])
-        return step / max(1.0, float(np.abs(shared).max()))
+        bounded: Floats = step / max(1.0, np.abs(shared).max())
+        return bounded

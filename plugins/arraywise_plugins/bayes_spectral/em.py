@@ -73,7 +73,7 @@ class GaussianFit:
 
     def spectrum(self) -> Floats:
         units = self.columns.units if self.columns.share_units else self.model.residual_sd
-        return np.linalg.eigvalsh(self.scatter / np.outer(units, units))[::-1]
+        return np.linalg.eigvalsh(self.scatter / np.outer(units, units))[::-1].astype(float)
 
     def run(
         self,

@@ -13,9 +13,10 @@ from arraywise_plugins.bayes_spectral.em import GaussianFit, cells_for_curve
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, Sample
 from arraywise_plugins.bayes_spectral.gaussian import Gaussian
 from arraywise_plugins.bayes_spectral.holdout import calibrate, choose_folds, positions_of
-from arraywise_plugins.bayes_spectral.low_rank import LowRank, LowRankFit
+from arraywise_plugins.bayes_spectral.low_rank import LowRank
 from arraywise_plugins.bayes_spectral.predictor import Parameters
 from arraywise_plugins.bayes_spectral.rank import rank_posterior
+from arraywise_plugins.bayes_spectral.variational import LowRankFit
 from arraywise_plugins.bayes_spectral.view import View
 
 # Mixtures and neighbours come from at most this many rows, which keeps the time linear in rows.
@@ -26,7 +27,7 @@ _MOST_COST_OF_ROW = 3e6
 _MOST_COST_OF_ROUND = 4e9
 _MOST_COLUMNS = 1200
 # The factor form is tried as well if two columns share fewer rows than this times the columns.
-_FEW_VALUES = 8
+_FEW_VALUES = {"default": 8, "fast": 3}
 # It stands alone if its squared error is within this factor of everything else together.
 # The corrections were weighed on the very cells that judge them, which gains about this many.
 _SIMPLICITY = 1.02
@@ -34,6 +35,7 @@ _LUCK = 15
 _MOST_RANK = 128
 _MOST_RANK_BESIDE_GAUSSIAN = 32
 _ROUNDS_BEFORE_CENSORING = 3
+_ROUNDS_OF_CURVE = 6
 _CELLS_FOR_CENSORING = 1 << 18
 # After a first fold of this many cells, a form with so many times the other's loss is dropped.
 _CELLS_TO_DROP_FORM = 50
@@ -98,7 +100,8 @@ class _Plan(NamedTuple):
         cost = np.mean(gap_counts**3) + size**2
         is_affordable = cost < _MOST_COST_OF_ROW or cost * count < _MOST_COST_OF_ROUND
         gaussian = options.rank is None and is_affordable and size <= _MOST_COLUMNS
-        is_short = count * (1 - gap_counts.mean() / size) ** 2 < _FEW_VALUES * size and size > 2
+        shared_rows = count * (1 - gap_counts.mean() / size) ** 2
+        is_short = shared_rows < _FEW_VALUES[options.effort] * size and size > 2
         curve = None if options.censoring == "auto" else False
         return cls(bool(gaussian), bool(is_short or not gaussian), curve)
 
@@ -192,16 +195,17 @@ def _fit_sample(
 
 def _start_curve(sample: Sample, fits: _Fits, is_wide: bool, is_known: bool) -> CurveFit | None:
     """None if the gaps do not depend on the values."""
-    gaps = Gaps.of(*sample.thinned(max(_CELLS_FOR_CENSORING // len(fits.columns.sd), 512)))
-    missed = gaps.put(np.zeros(gaps.values.shape), 1.0 - gaps.at_random) > 0
+    thinned = sample.thinned(max(_CELLS_FOR_CENSORING // len(fits.columns.sd), 512))
+    gaps = Gaps.of(*thinned)
+    missed = np.isnan(gaps.values) & ~thinned.at_random
     base, across = fits.parameters(None, 0).base, is_wide and fits.columns.share_units
     if not missed.any() or not (is_known or is_censored(base.predicted(gaps), missed, across)):
         return None
-    curve_fit, found = CurveFit(fits.columns, float(missed.mean())), base.condition(gaps)
-    cells = cells_for_curve(gaps, found.fills, found.variance, 1.0)
+    curve_fit = CurveFit(fits.columns, float(missed.mean()))
     # A Gaussian's own rounds go on improving the curve.
-    for _ in range(1 if fits.gaussian else 5):
-        curve_fit.improve(cells)
+    for number in range(1 if fits.gaussian else _ROUNDS_OF_CURVE):
+        found = base.condition(gaps, curve_fit.curve if number else None)
+        curve_fit.improve(cells_for_curve(gaps, found.plain_fills, found.plain_variance, 1.0))
     return curve_fit
 
 

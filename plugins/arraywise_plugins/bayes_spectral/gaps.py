@@ -70,7 +70,7 @@ class Gaps:
         values[rows] = np.clip(values[rows], mean - reach, mean + reach)
         return replace(self, values=values)
 
-    def filled(self, fills: Floats) -> Floats:
+    def filled(self, fills: Floats | float) -> Floats:
         return self.put(self.values.copy(), fills)
 
 

@@ -68,7 +68,7 @@ class Gaussian:
             limits,
         )
         scale = row_scale(self.tail, distance, gaps.observed)
-        stretch = (scale * variance_of_t(self.tail + gaps.observed))[gaps.rows]
+        stretch = (scale * variance_of_t(self.tail, gaps.observed))[gaps.rows]
         conditional = Conditional(
             origin + per_gap[3],
             stretch * per_gap[4],
@@ -124,7 +124,7 @@ class Gaussian:
 
     def factors(self) -> Floats:
         """A matrix F such that F @ F.T is the covariance."""
-        return np.linalg.cholesky(self.covariance)
+        return np.asarray(np.linalg.cholesky(self.covariance), dtype=float)
 
     def simulate(self, count: int, rng: np.random.Generator) -> Floats:
         """Normal rows around the mean."""
@@ -144,7 +144,7 @@ class Gaussian:
         pull = deviations @ self.precision
         distance, log_determinant = np.einsum("ij,ij->i", pull, deviations), np.empty(len(rows))
         solve_gaps(
-            np.require(self.precision, requirements="CW"),
+            np.require(self.precision, requirements=["C", "W"]),
             *(gaps.starts, gaps.columns, rows, pull, shifts, np.ascontiguousarray(places)),
             *(distance, log_determinant, self.tail, per_gap, spread, limits),
         )
@@ -163,8 +163,10 @@ def row_scale(tail: float, distance: Floats, observed: Ints) -> Floats:
     return (tail + distance) / (tail + observed)
 
 
-def variance_of_t(freedom: Floats) -> Floats:
-    return freedom / (freedom - 2)
+def variance_of_t(tail: float, observed: Ints) -> Floats:
+    """Of a gap over its squared scale, given so many observed cells."""
+    variance: Floats = np.divide(tail + observed, tail + observed - 2)
+    return variance
 
 
 def tail_likelihoods(distance: Floats, observed: Ints) -> Floats:

@@ -43,7 +43,8 @@ def choose_folds(values: Floats, most_folds: int, rng: np.random.Generator) -> l
 def positions_of(hidden: Ints, block: Block, gaps: Gaps) -> Ints:
     """Which of a block's gaps are among the `hidden` cells of the whole sample."""
     own = hidden - block.start * block.values.shape[1]
-    return np.searchsorted(gaps.flat, own[(own >= 0) & (own < block.values.size)])
+    positions: Ints = np.searchsorted(gaps.flat, own[(own >= 0) & (own < block.values.size)])
+    return positions
 
 
 class Calibration(NamedTuple):

@@ -89,11 +89,11 @@ def _tilt(limits: Floats, gap: int, shift: float, variance: float) -> tuple[floa
 
 
 @kernel
-def tilt_each(limits: Floats, shift: Floats, variance: Floats) -> Floats:
+def tilt_each(limits: Floats, variance: Floats) -> Floats:
     """The slopes and curvatures of `_tilt`, as two rows."""
-    moves = np.empty((2, len(shift)))
-    for gap in range(len(shift)):
-        moves[0, gap], moves[1, gap] = _tilt(limits, gap, shift[gap], variance[gap])
+    moves = np.empty((2, len(variance)))
+    for gap in range(len(variance)):
+        moves[0, gap], moves[1, gap] = _tilt(limits, gap, 0.0, variance[gap])
     return moves
 
 

@@ -65,8 +65,8 @@ class Mixtures:
         if not self.partitions:
             return np.zeros(len(view.gaps.flat))
         deviations = view.filled - view.model.mean
-        total = sum(_shift(partition, view, deviations) for partition in self.partitions)
-        return view.beyond_plain(total / len(self.partitions))
+        shifts = [_shift(partition, view, deviations) for partition in self.partitions]
+        return view.beyond_plain(np.mean(shifts, axis=0))
 
 
 def _closeness(points: Floats, centres: Floats) -> Floats:

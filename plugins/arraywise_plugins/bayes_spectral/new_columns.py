@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from arraywise_core import Block, Floats
 from arraywise_plugins.bayes_spectral.detection import DetectionCurve
 from arraywise_plugins.bayes_spectral.gaps import Gaps
-from arraywise_plugins.bayes_spectral.kernels import tilt_each
 from arraywise_plugins.bayes_spectral.predictor import Parameters
 
 _MOST_COMPONENTS = 128
@@ -56,9 +55,7 @@ class ColumnModel:
         if (curve := self.parameters.curve) is None or not self.parameters.columns.share_units:
             return fills, variance
         typical = (np.full(len(self.summary), np.median(a)) for a in vars(curve).values())
-        limits = DetectionCurve(*typical).limits(gaps, fills)
-        slope, curvature = tilt_each(limits, np.zeros(len(fills)), variance)
-        return fills + variance * slope, variance * (1 - variance * curvature)
+        return DetectionCurve(*typical).tilt(gaps, fills, variance)
 
     def _predict_one(self, column: Floats) -> tuple[Floats, Floats]:
         columns, seen = self.parameters.columns, ~np.isnan(column)

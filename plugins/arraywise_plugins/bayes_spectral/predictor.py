@@ -69,7 +69,7 @@ class Parameters:
             "calibration",
         ):
             if (part := getattr(self, name)) is not None:
-                keys = part._fields if isinstance(part, tuple) else [f.name for f in fields(part)]
+                keys = getattr(part, "_fields", None) or [f.name for f in fields(part)]
                 arrays |= {f"{name}/{key}": np.asarray(getattr(part, key)) for key in keys}
         return arrays
 
@@ -143,7 +143,9 @@ class Predictor:
         found = self.base.condition(replace(gaps, values=gaps.put(simulated, np.nan)))
         freedom = self.base.tail + gaps.observed
         # The simulated row is normal and of unit scale, which `found.variance` does not assume.
-        unit = found.variance / (found.scale * variance_of_t(freedom))[gaps.rows]
+        unit = (
+            found.variance / (found.scale * variance_of_t(self.base.tail, gaps.observed))[gaps.rows]
+        )
         stretch = (freedom - 2) / rng.chisquare(freedom)
         errors: Floats = (truth - found.fills) * np.sqrt(stretch[gaps.rows] / unit)
         return errors

@@ -51,4 +51,5 @@ def rank_posterior(spectrum: Floats, count: float, observed_share: float) -> Flo
     # The Laplace approximation is infinite for a rank that keeps some of a flat tail.
     logs[1:][spectrum[:-1] <= spectrum[-1] * (1 + 1e-9)] = -np.inf
     weights: Floats = np.exp(logs - logs.max())
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights

@@ -1,0 +1,238 @@
+"""Fits the factor form by variational Bayes, regressing rows and columns on each other in turn."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from arraywise_core import Block, Context, Floats, Ints, RowBlocks
+from arraywise_plugins.bayes_spectral.gaps import Columns, sample_rows
+from arraywise_plugins.bayes_spectral.gaussian import (
+    TAILS,
+    row_scale,
+    tail_likelihoods,
+)
+from arraywise_plugins.bayes_spectral.low_rank import LowRank, Regression, quadratic
+
+# Converged when a round moves the fit by less than this share of the noise.
+_TOLERANCE = 0.015
+_LEAST_NOISE = 1e-11
+_FIRST_RANK = 16
+# The noise is held down to this share of the variance for the first rounds. Otherwise weak
+# components are dropped before they have found their directions.
+_FIRST_NOISE = 0.01
+_FIRST_ROUNDS = 8
+# Variational Bayes counts the doubt about scores and loadings twice where there are many gaps, and
+# then drops real components. The scores' doubt is cut by this much times the share missing,
+# and by less where a row has many more values than components.
+_DISCOUNT = 0.52
+# New components get this many rounds before the prior may shrink them, and twice as many before
+# more are added.
+_ROUNDS_OF_GRACE = 3
+# A component is dropped when less than this share of its loadings' second moment is signal,
+# or its strength is below this share of the strongest that noise would give.
+_LEAST_SIGNAL = 0.1
+_LEAST_HEIGHT = 0.3
+_CELLS_FOR_START = 1 << 22
+_PROBED_CELLS = 2000
+
+
+@dataclass
+class LowRankFit:
+    """`model` always has a component; `rank` may be 0 if that one holds nothing."""
+
+    columns: Columns
+    model: LowRank
+    prior: Floats
+    """The precision of each component's loadings, in units of the columns' sd."""
+    most_rank: int
+    is_rank_fixed: bool
+    rank: int = 0
+    iterations: int = 0
+    converged: bool = False
+    tried_rank: int = 0
+    grace_ends: int = 0
+    noise_at_pruning: float = 0.0
+
+    @classmethod
+    def start(
+        cls, sample: Floats, columns: Columns, most_rank: int, is_rank_fixed: bool, context: Context
+    ) -> "LowRankFit":
+        size = len(columns.mean)
+        empty = LowRank(
+            columns.mean,
+            np.empty((size, 0)),
+            columns.sd**2,
+            np.zeros(size),
+            np.empty((0, 0)),
+            float(TAILS[5]),
+        )
+        fit = cls(columns, empty, np.empty(0), most_rank, is_rank_fixed)
+        fit._grow(sample, most_rank if is_rank_fixed else min(most_rank, _FIRST_RANK), context)
+        return fit
+
+    def run(
+        self, rows: RowBlocks, columns: RowBlocks, sample: Floats, until: int, context: Context
+    ) -> None:
+        """Go on up to round number `until`. `columns` holds the transpose of `rows`."""
+        last_fit, last_sd = np.full(_PROBED_CELLS, np.inf), np.ones(_PROBED_CELLS)
+        self.converged = False
+        while self.iterations < until and not self.converged:
+            context.progress("fitting", self.iterations / (self.iterations + 10))
+            self.iterations += 1
+            fit, sd = self._probe(*self._round(rows, columns))
+            moved = np.sqrt(np.mean(((fit - last_fit) / sd) ** 2))
+            step = max(moved, 2 * abs(np.median(np.log(sd / last_sd))))
+            last_fit, last_sd = fit, sd
+            self.converged = step < _TOLERANCE and self.iterations > self.grace_ends
+            if self.iterations == self.grace_ends + 1:
+                self.noise_at_pruning = float(np.mean(np.log(self.model.noise)))
+            room = self.most_rank - len(self.prior)
+            if room and self._wants_more():
+                self._grow(sample, min(max(len(self.prior), 4), room), context)
+                self.converged = False
+
+    def spectrum(self) -> Floats:
+        """With the noise made equal in all columns."""
+        values = np.ones(len(self.model.noise))
+        whitened = self.model.loadings / np.sqrt(self.model.noise)[:, None]
+        values[: whitened.shape[1]] += np.linalg.svd(whitened, compute_uv=False) ** 2
+        return values
+
+    def _wants_more(self) -> bool:
+        """If every component is in use, or some were dropped when the noise seemed far larger."""
+        if self.iterations == self.grace_ends + _ROUNDS_OF_GRACE or self.converged:
+            fall = self.noise_at_pruning - np.mean(np.log(self.model.noise))
+            return self.rank == self.tried_rank or bool(self.converged and fall > 1)
+        return False
+
+    def _round(self, rows: RowBlocks, columns: RowBlocks) -> tuple[Floats, Floats]:
+        """Returns the scores and their mean covariance."""
+        model, sd = self.model, self.columns.sd
+        found = Regression.joined(rows.map(_regress_rows, model))
+        tail = float(TAILS[tail_likelihoods(found.misfit, found.observed).argmax()])
+        weights = 1 / row_scale(tail, found.misfit, found.observed)
+        weights /= weights.mean()
+        observed_share = found.observed.mean() / len(sd)
+
+        # Centring and whitening the scores takes the steps that plain updates would crawl along.
+        centre = weights @ found.coefficients / len(weights)
+        scores = found.coefficients - centre
+        moment = (scores.T * weights) @ scores + found.shared_doubt * found.doubts.sum()
+        root = np.linalg.cholesky(moment / len(scores))
+        loadings = model.loadings / sd[:, None]
+        spread = loadings.T @ loadings + model.shared_doubt * (model.doubts / sd**2).sum()
+        strengths, axes = np.linalg.eigh(root.T @ spread @ root / len(sd))
+        kept = np.ones(len(axes), bool)
+        self.prior = np.ones(len(axes))
+        if self.iterations > self.grace_ends:
+            self.prior = 1 / np.maximum(strengths, 1e-30)
+            signal = np.mean((loadings @ root @ axes) ** 2, axis=0) * self.prior
+            # Pure noise gives components up to the edge of the Marchenko-Pastur law.
+            aspect = len(sd) / len(scores)
+            edge = (aspect + 2 * np.sqrt(aspect)) / observed_share
+            height = 1 / model.noise @ (model.loadings @ root @ axes) ** 2 / edge
+            kept = (signal >= _LEAST_SIGNAL) & (height >= _LEAST_HEIGHT) | self.is_rank_fixed
+            kept[-1] = True
+            self.rank = int(np.sum((height > 1) | self.is_rank_fixed))
+            self.prior = self.prior[kept]
+        turn = np.linalg.solve(root.T, axes[:, kept])
+        scores, mean = scores @ turn, model.mean + model.loadings @ centre
+
+        prior, noise = np.append(self.prior, 1.0), model.noise / sd**2
+        design = np.column_stack([scores, np.ones(len(scores))])
+        crowding = min(1, 2 * len(self.prior) / found.observed.mean())
+        discount = 1 - _DISCOUNT * crowding * (1 - observed_share)
+        doubt = (
+            discount * found.doubts / weights,
+            np.pad(turn.T @ found.shared_doubt @ turn, (0, 1)),
+        )
+        last = np.pad(loadings @ root @ axes[:, kept], [(0, 0), (0, 1)])
+        fit = Regression.joined(
+            columns.map(_regress_columns, mean, sd, noise, last, design, weights, doubt, prior)
+        )
+        used = len(prior) - fit.doubts * (prior @ np.diag(fit.shared_doubt))
+        energy = np.maximum(fit.misfit - noise * (fit.coefficients**2 @ prior), 0)
+        noise = _pooled_noise(energy + noise * np.maximum(used, 0), fit.observed, sd)
+        if self.iterations <= _FIRST_ROUNDS:
+            noise = np.minimum(noise, _FIRST_NOISE)
+        self.model = LowRank(
+            mean + sd * fit.coefficients[:, -1],
+            sd[:, None] * fit.coefficients[:, :-1],
+            noise * sd**2,
+            fit.doubts * sd**2,
+            fit.shared_doubt[:-1, :-1],
+            tail,
+        )
+        return scores, doubt[1][:-1, :-1] * found.doubts.mean()
+
+    def _probe(self, scores: Floats, doubt: Floats) -> tuple[Floats, Floats]:
+        """The fit and its sd at a fixed scatter of cells."""
+        model, variance = self.model, self.columns.sd**2
+        rows = np.arange(_PROBED_CELLS) * len(scores) // _PROBED_CELLS
+        at = np.arange(_PROBED_CELLS) % len(model.mean)
+        fit = np.einsum("ij,ij->i", scores[rows], model.loadings[at]) + model.mean[at]
+        # A column that another one duplicates never stops losing noise.
+        shares = (model.noise + quadratic(model.loadings, doubt)) / variance
+        return fit, np.sqrt(variance * np.maximum(shares, np.median(shares)))[at]
+
+    def _grow(self, sample: Floats, count: int, context: Context) -> None:
+        """Add the leading directions of the residuals, found by power iteration."""
+        model, sd = self.model, self.columns.sd
+        values = sample[sample_rows(len(sample), max(_CELLS_FOR_START // len(sd), 4 * count))]
+        residuals = values - model.mean
+        if len(self.prior):
+            residuals -= model.regress(values).coefficients @ model.loadings.T
+        missing = np.isnan(residuals)
+        residuals[missing] = 0.0
+        residuals /= sd
+        directions = context.rng(0, len(self.prior)).standard_normal((len(sd), count))
+        for _ in range(3):
+            directions = np.linalg.qr(residuals.T @ (residuals @ directions))[0]
+        strengths = np.sqrt(np.mean((residuals @ directions) ** 2, axis=0) + _LEAST_NOISE)
+        added = sd[:, None] * directions * strengths / (1 - missing.mean())
+        self.model = replace(
+            model,
+            loadings=np.hstack([model.loadings, added]),
+            noise=model.noise * (0.5 if len(self.prior) else _FIRST_NOISE),
+            shared_doubt=np.pad(model.shared_doubt, (0, count)),
+        )
+        self.tried_rank = len(self.prior) + count
+        self.prior = np.ones(self.tried_rank)
+        self.grace_ends = max(self.iterations + _ROUNDS_OF_GRACE, _FIRST_ROUNDS)
+
+
+def _regress_rows(block: Block, model: LowRank) -> Regression:
+    return model.regress(block.values)
+
+
+def _regress_columns(
+    block: Block,
+    mean: Floats,
+    sd: Floats,
+    noise: Floats,
+    last: Floats,
+    design: Floats,
+    weights: Floats,
+    doubt: tuple[Floats, Floats],
+    prior: Floats,
+) -> Regression:
+    deviations = (block.values - mean[block.rows, None]) / sd[block.rows, None]
+    return Regression.of(
+        deviations, design, weights, doubt, prior, noise[block.rows], last[block.rows]
+    )
+
+
+def _pooled_noise(energy: Floats, observed: Ints, sd: Floats) -> Floats:
+    """Each column's noise over its variance, shrunk toward a power of its sd.
+
+    The power is -2 if the columns share one noise level, and 0 if their units are mixed.
+    """
+    counts = observed + 1e-3
+    own = np.maximum(energy / counts, _LEAST_NOISE)
+    logs, sizes = (a - np.average(a, weights=counts) for a in (np.log(own), np.log(sd)))
+    trend = sizes * np.clip(counts @ (logs * sizes) / (counts @ sizes**2 + 1e-9), -2, 0)
+    sampling = 2 / counts
+    between = max(np.average((logs - trend) ** 2 - sampling, weights=counts), 1e-3)
+    pooled = np.exp(trend + (logs - trend) * between / (between + sampling))
+    noise: Floats = np.maximum(pooled * np.average(own / pooled, weights=counts), _LEAST_NOISE)
+    return noise
