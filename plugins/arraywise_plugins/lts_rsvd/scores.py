@@ -70,13 +70,18 @@ def foreign_lines(markers: Floats, eligible: Bools, coverage: float, floor: floa
     # Strictly fewer, so that one of four equal groups is no minority at the usual coverage.
     spare = max(int(np.ceil((1 - coverage) * len(picked) - 1e-9)) - 1, 0)
     points = markers[picked]
-    if not (minority := _minority(points, spare, _FOREIGN_RATE, floor)).any():
+    minority, ratio = _minority(points, spare, _FOREIGN_RATE, floor)
+    if ratio < _VARIANCE_RATIO:
         return np.zeros(len(markers), bool)
+    rest, terms = points[~minority], points.shape[1] + 1
+    spare_in_rest = min(spare, (len(rest) - 1) // 2)
     # With fewer points left, this rate gives about the same cutoff as before.
-    freedom = len(points) - spare - points.shape[1] - 1
-    rate = _FOREIGN_RATE ** (max(freedom - minority.sum(), 1) / freedom)
-    second = _minority(points[~minority], spare, rate, floor)
-    if minority.sum() + second.sum() > spare and 2 * second.sum() >= minority.sum():
+    exponent = max(len(rest) - spare_in_rest - terms, 1) / (len(points) - spare - terms)
+    second, second_ratio = _minority(rest, spare_in_rest, _FOREIGN_RATE**exponent, floor)
+    is_alike = (
+        second_ratio > max(_VARIANCE_RATIO, ratio**0.5) and 2 * second.sum() >= minority.sum()
+    )
+    if is_alike and minority.sum() + second.sum() > spare:
         return np.zeros(len(markers), bool)
     metric = Metric.of(points[~minority], floor)
     squares = metric.squares(markers)
@@ -111,16 +116,15 @@ def _reweight(points: Floats, members: Bools, least: int, rate: float, floor: fl
     return members
 
 
-def _minority(points: Floats, spare: int, rate: float, floor: float) -> Bools:
+def _minority(points: Floats, spare: int, rate: float, floor: float) -> tuple[Bools, float]:
+    """At most `spare` far points, and the most by which they multiply a variance of the rest."""
     count, rank = points.shape
-    nobody = np.zeros(count, bool)
     if not spare or not rank or count - spare < rank + 3:
-        return nobody
+        return np.zeros(count, bool), 1.0
     core = _least_determinant(points, count - spare, floor)
     members = _reweight(points, core, count - spare, rate, floor)
     white = (points - points.mean(axis=0)) @ Metric.of(points[members], floor).whitening
-    ratio = np.linalg.eigvalsh(white.T @ white / count)[-1]
-    return ~members if ratio > _VARIANCE_RATIO else nobody
+    return ~members, float(np.linalg.eigvalsh(white.T @ white / count)[-1])
 
 
 def _least_determinant(points: Floats, covered: int, floor: float) -> Bools:
@@ -132,8 +136,9 @@ def _least_determinant(points: Floats, covered: int, floor: float) -> Bools:
     norms = np.vecdot(white, white)
     farthest = white[np.argsort(-norms, kind="stable")[:_POINT_STARTS]]
     along = np.vstack([centred.T[:_POINT_STARTS], farthest @ white.T, white @ (norms @ white)])
-    along = np.abs(along - np.median(along, axis=1, keepdims=True))
-    distances = np.vstack([along, norms, np.vecdot(centred, centred)])
+    # A large minority drags the median along, so each end of a direction is a start as well.
+    central = np.abs(along - np.median(along, axis=1, keepdims=True))
+    distances = np.vstack([central, along, -along, norms, np.vecdot(centred, centred)])
     ridge = np.diag((floor * np.linalg.norm(whole.whitening, axis=0)) ** 2 + 1e-12)
     for _ in range(_CONCENTRATION_STEPS):
         subsets = white[np.argpartition(distances, covered - 1, axis=1)[:, :covered]]
