@@ -75,7 +75,7 @@ def test_zarr_in_gives_lazy_results(cluster, x, tmp_path):
 
 def test_dask_array_uses_the_current_client(cluster, x):
     with cluster.as_current():
-        result = aw.robust_svd(da.from_array(x, chunks=(1000, 10)), rank=3)
+        result = aw.robust_svd(da.from_array(x, chunks=(1000, 10)).persist(), rank=3)
         assert isinstance(result.fitted, da.Array)
         assert_same(result, aw.robust_svd(x, rank=3))
 
@@ -118,6 +118,14 @@ def test_blocks_stay_on_their_workers(cluster, x):
         ]
     assert len({pid for pid, _ in homes[0]}) == 2
     assert all(home == homes[0] for home in homes)
+
+
+def test_each_pass_gets_its_own_large_arguments(cluster, x):
+    with context_on(cluster) as context:
+        blocks = context.row_blocks(Matrix(x))
+        for value in range(3):
+            found = blocks.map(lambda block, shared: shared[0], np.full(100_000, value))
+            assert set(found) == {value}
 
 
 def test_cancelling_stops_further_tasks(cluster, tmp_path):

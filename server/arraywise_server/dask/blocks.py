@@ -2,9 +2,10 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
 
 import cloudpickle
 import dask.array as da
@@ -72,9 +73,9 @@ class DaskBlocks(RowBlocks):
         # The call travels inside each task. As a dependency, it would draw tasks, and so their
         # rows, to whichever worker held it.
         call, client = cloudpickle.dumps((function, shared)), self._context.client
-        self._steps = client.map(
-            Partition.step, *self._inputs(), call=call, add_up=add_up, pure=False
-        )
+        # Bound here, because `map` makes a large keyword a task whose key all passes would share.
+        step = partial(Partition.step, call=call, add_up=add_up)
+        self._steps = client.map(step, *self._inputs(), pure=False)
         # A second task picks out the answers, so that the states never leave their worker.
         answers = client.map(operator.itemgetter(1), self._steps, pure=False)
         for returned in self._context.results(answers, ahead=len(answers)):
@@ -97,6 +98,8 @@ class DaskBlocks(RowBlocks):
         context, rows = self._context, [partition.rows for partition in self._partitions]
         if is_lazy(array):
             chunked = in_row_chunks(array, tuple(r.stop - r.start for r in rows))
-            return sorted(futures_of(context.client.persist(chunked)), key=lambda f: f.key)
+            # Under keys of its own, since other graphs may fuse the same chunks differently.
+            own = chunked.map_blocks(np.ascontiguousarray, name=f"rows-{uuid4()}")
+            return sorted(futures_of(context.client.persist(own)), key=lambda f: f.key)
         slots = [name for name, w in context.workers.items() for _ in range(w["nthreads"])]
         return [context.place(array[r], slots[i % len(slots)]) for i, r in enumerate(rows)]

@@ -25,6 +25,12 @@ from arraywise_server.threads import single_threaded_blas, usable_memory
 
 T = TypeVar("T")
 
+_SETTINGS = {
+    # The blocks of a matrix in memory go through the scheduler on purpose; see above.
+    "distributed.admin.large-graph-warning-threshold": "1 PB",
+    # A job's graphs share the input's chunks, and fusing would give one key several meanings.
+    "optimization.fuse.active": False,
+}
 _SECONDS_TO_FIND_CLUSTER = 10
 _SECONDS_BETWEEN_CHECKS = 0.1
 # Dask pauses a worker at 80% of its memory, and a task needs room besides its input.
@@ -44,9 +50,7 @@ class DaskExecutor:
         client = self._connected()
         workers = client.scheduler_info(n_workers=-1)["workers"]
         threads = sum(worker["nthreads"] for worker in workers.values())
-        # The blocks of a matrix in memory go through the scheduler on purpose; see above.
-        quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"})
-        with client.as_current(), quiet, single_threaded_blas:
+        with client.as_current(), dask.config.set(_SETTINGS), single_threaded_blas:
             try:
                 yield DaskContext(seed, threads, usable_memory(), progress, client, workers, check)
             except KilledWorker as error:
