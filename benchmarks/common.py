@@ -3,6 +3,7 @@
 import argparse
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -95,9 +96,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     def show(cells: Sequence[object]) -> None:
         texts = (f"{c:.3g}" if isinstance(c, float) and abs(c) < 1000 else c for c in cells)
         print("|", " | ".join(f"{t:.0f}" if isinstance(t, float) else str(t) for t in texts), "|")
+        sys.stdout.flush()
 
     show(header)
     show(["---"] * len(header))
     for row in rows:
         show(row)
-    print(flush=True)
+    print()

@@ -1,0 +1,26 @@
+load_ppca <- function() loadNamespace("pcaMethods")
+
+ppca <- function(x) {
+  x <- x[rowSums(!is.na(x)) > 0, ]
+  pcaMethods::pca(x, method = "ppca", nPcs = min(10, dim(x) - 2))
+  0
+}
+
+load_client <- function() {
+  arraywise::aw_plugins(con = arraywise::aw_connect(Sys.getenv("BENCHMARK_SERVER")))
+  before <<- sum(gc(reset = TRUE)[, 2])
+}
+
+# Returns the megabytes by which R's heap rose.
+client <- function(x, feature, k) {
+  con <- arraywise::aw_connect(Sys.getenv("BENCHMARK_SERVER"))
+  switch(feature,
+    impute = arraywise::aw_impute(x, con = con),
+    impute_fast = arraywise::aw_impute(x, effort = "fast", con = con),
+    robust_svd = arraywise::aw_robust_svd(x, con = con),
+    information = arraywise::aw_mutual_information(x, con = con),
+    pairwise = arraywise::aw_cluster(x, k = k, con = con),
+    triplet = arraywise::aw_cluster(x, k = k, method = "iclust-triplet", con = con)
+  )
+  sum(gc(full = FALSE)[, 6]) - before
+}

@@ -1,0 +1,116 @@
+"""Jobs on a Dask scheduler with worker processes on loopback, on simulated matrices."""
+
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import psutil
+from distributed import Client, LocalCluster
+
+import arraywise as aw
+from common import peak_memory, print_table, run_sections, timed
+from product import COMPONENTS, simulate
+
+JOBS: dict[str, tuple[Callable[..., Any], str]] = {
+    "impute": (aw.impute, "completed"),
+    "robust_svd": (partial(aw.robust_svd, rank=COMPONENTS), "fitted"),
+    "cluster": (partial(aw.cluster, k=20), "membership"),
+}
+SHAPES = {"impute": (100_000, 100), "robust_svd": (200_000, 150), "cluster": (6000, 1000)}
+MISSING = 0.2
+
+
+@contextmanager
+def cluster_of(workers: int, memory_limit: str = "auto") -> Iterator[Client]:
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=memory_limit,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.ERROR,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        for call, _ in JOBS.values():  # Each worker loads the kernels before any timing.
+            call(simulate(1500, 50, MISSING), dask=client)
+        yield client
+
+
+def speed_up(data: Path) -> None:
+    def lines() -> Iterator[list[object]]:
+        for name, (call, field) in JOBS.items():
+            x = simulate(*SHAPES[name], MISSING)
+            local, seconds = timed(partial(call, x))
+            times = []
+            for workers in (1, 2):
+                with cluster_of(workers) as client:
+                    spread, elapsed = timed(partial(call, x, dask=client))
+                times.append(elapsed)
+            difference = np.abs(getattr(spread, field) - getattr(local, field)).max()
+            yield [name, x.shape, seconds, *times, times[0] / times[1], f"{difference:.0e}"]
+
+    header = ["job", "shape", "threads, s", "1 worker, s", "2 workers, s"]
+    print_table([*header, "speed-up (target 1.6)", "difference (target 1e-6)"], lines())
+
+
+def traffic(data: Path) -> None:
+    """Between two progress reports, which the plugins make once an iteration."""
+
+    def lines(client: Client) -> Iterator[list[object]]:
+        for name in ("impute", "robust_svd"):
+            for shape in ((10_000, 1000), (20_000, 1000)):
+                marks: list[tuple[float, int]] = []
+
+                def mark(stage: str, share: float, marks: list[Any] = marks) -> None:
+                    sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+                    marks.append((time.perf_counter(), sent))
+
+                x = simulate(*shape, 0.05)
+                _, total = timed(partial(JOBS[name][0], x, dask=client, progress=mark))
+                seconds, sent = np.median(np.diff(marks, axis=0), axis=0)
+                yield [name, shape, x.nbytes / 1e6, len(marks), seconds, sent / 1e6, total]
+
+    with cluster_of(2) as client:
+        header = ["job", "shape", "matrix, MB", "iterations", "s each", "MB each", "total, s"]
+        print_table(header, lines(client))
+
+
+def larger_than_memory(data: Path) -> None:
+    """A Zarr store in, a Zarr store out. Neither the caller nor a worker could hold it."""
+    chunk_rows, chunks, columns, limit = 20_000, 90, 100, "1200MB"
+    chunk = simulate(chunk_rows, columns, 0.05)
+
+    def run_and_store(name: str, x: da.Array, path: Path, **options: str) -> None:
+        call, field = JOBS[name]
+        getattr(call(x, **options), field).rechunk((chunk_rows, -1), method="tasks").to_zarr(path)
+
+    def lines(client: Client, folder: Path) -> Iterator[list[object]]:
+        noise = da.random.default_rng(0).normal(
+            0, 0.05, (chunk_rows * chunks, columns), chunks=(chunk_rows, -1)
+        )
+        noise.map_blocks(partial(np.add, chunk)).to_zarr(folder / "x.zarr")
+        x, workers = da.from_zarr(folder / "x.zarr"), client.run(os.getpid)
+        for name, options in (("impute", {"effort": "fast"}), ("robust_svd", {})):
+            job = partial(run_and_store, name, x, folder / f"{name}.zarr", **options)
+            (_, seconds), peak = peak_memory(partial(timed, job))
+            restarted = len(set(workers.values()) - set(client.run(os.getpid).values()))
+            yield [name, x.nbytes / 1e6, limit, seconds, peak / 1e6, restarted]
+
+    with cluster_of(2, limit) as client, tempfile.TemporaryDirectory() as folder:
+        header = ["job", "matrix, MB", "worker's limit", "s", "caller's rise, MB", "workers lost"]
+        print_table(header, lines(client, Path(folder)))
+
+
+if __name__ == "__main__":
+    sections = {"speed-up": speed_up, "traffic": traffic, "larger-than-memory": larger_than_memory}
+    run_sections(__doc__, sections)
