@@ -244,7 +244,7 @@ if __name__ == "__main__":
             "flags": flags,
             "real": real,
             "breakdown": partial(breakdown, (2000, 90), ["PcaHubert", "MacroPCA"]),
-            # pcaMethods::robustSvd takes many minutes at the larger size.
+            # pcaMethods::robustSvd computes every component, which is too slow at the larger size.
             "breakdown-all-peers": partial(breakdown, (150, 30), list(PEERS)),
         },
     )
