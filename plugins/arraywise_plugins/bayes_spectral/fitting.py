@@ -135,10 +135,9 @@ def fit(
         plan = _Plan(bool(fits.gaussian), bool(fits.low_rank), bool(fits.curve_fit))
         del training, blocks, trial, built
 
-    errors, weights = _choose(fits, _joined(folds))
+    errors, earlier, weights = _choose(fits, _joined(folds))
     fits.run(matrix, rows, sample, options.max_iterations, context)
     parameters = fits.parameters(sample if weights else None, seed)
-    # The last rounds may have changed the variances, so the errors are set against the final ones.
     stated = [
         part
         for hidden in hidden_cells
@@ -146,7 +145,7 @@ def fit(
             _held_out_variance, parameters.base, parameters.curve, hidden
         )
     ]
-    calibration, error_factor = calibrate(errors, *np.concatenate(stated, axis=1))
+    calibration, error_factor = calibrate(errors, earlier, *np.concatenate(stated, axis=1))
     base = fits.gaussian or fits.low_rank
     assert base is not None
     # With few rows, the noise in a full covariance passes for components.
@@ -256,10 +255,10 @@ def _held_out_variance(
     return np.array([found.variance[at], found.scale[gaps.rows[at]]])
 
 
-def _choose(fits: _Fits, held_out: HeldOut) -> tuple[Floats, dict[str, Floats]]:
+def _choose(fits: _Fits, held_out: HeldOut) -> tuple[Floats, Floats, dict[str, Floats]]:
     """Drop what does not help from `fits`.
 
-    Returns the held-out errors of what is left, and the weights of its corrections.
+    Returns the held-out errors and variances of what is left, and the weights of its corrections.
     """
     corrected: Floats | float = 0.0
     weights, form = {}, "gaussian" if fits.gaussian else "low_rank"
@@ -274,4 +273,5 @@ def _choose(fits: _Fits, held_out: HeldOut) -> tuple[Floats, dict[str, Floats]]:
             fits.gaussian, weights, form, corrected = None, {}, "low_rank", 0.0
         elif blend.FACTORED not in weights:
             fits.low_rank = None
-    return held_out["truth"] - held_out[form][0] - corrected, weights
+    fills, variance = held_out[form]
+    return held_out["truth"] - fills - corrected, variance, weights

@@ -16,6 +16,7 @@ _WANTED_CELLS = 1500
 _LARGEST_SQUARE = 25.0
 # The model's own variances count as this many held-out cells.
 _PRIOR_CELLS = 3
+_CELLS_FOR_QUANTILE = 300
 _POWERS = np.linspace(-0.8, 0.2, 11)
 _POWER_SD = 0.2
 
@@ -59,23 +60,38 @@ class Calibration(NamedTuple):
         return self.factor * variance * scale**self.power
 
 
-def calibrate(errors: Floats, variance: Floats, scale: Floats) -> tuple[Calibration, float]:
-    """What makes intervals cover, and the mean squared error over the mean corrected variance."""
+def calibrate(
+    errors: Floats, earlier: Floats, variance: Floats, scale: Floats
+) -> tuple[Calibration, float]:
+    """What makes intervals cover, and the mean squared error over the mean corrected variance.
+
+    `earlier` is each cell's variance under the fit that made the error, and `variance` that under
+    the final fit, which has seen the cell. Alone, the first gives intervals that can be too narrow,
+    and the second too wide.
+    """
     if not errors.any():
         return Calibration(ignorance=0.5 ** len(errors)), 1.0
-    squares, logs = errors**2 / variance, np.log(scale)
+    squares, logs = errors**2 / (np.sqrt(earlier) * np.sqrt(variance)), np.log(scale)
     trust = len(errors) / (len(errors) + _PRIOR_CELLS)
-    best, least = Calibration(), np.inf
-    for power in _POWERS:
-        adjusted = squares * np.exp(-power * logs)
-        typical = adjusted.mean()
-        for _ in range(3):
-            typical = np.minimum(adjusted, _LARGEST_SQUARE * typical).mean()
-        loss = len(errors) * np.log(typical) + power * logs.sum() + (power / _POWER_SD) ** 2
-        if loss < least:
-            # Shrunk as a log, because on noise-free data the factor is rightly tiny.
-            best, least = (
-                Calibration(float(max(typical, 1e-6) ** trust), float(power), 0.5 ** len(errors)),
-                loss,
-            )
-    return best, float((np.sum(errors**2) / best.apply(variance, scale).sum()) ** trust)
+    losses = [
+        len(errors) * np.log(_typical(squares * np.exp(-power * logs)))
+        + power * logs.sum()
+        + (power / _POWER_SD) ** 2
+        for power in _POWERS
+    ]
+    power = float(_POWERS[np.argmin(losses)])
+    squares *= np.exp(-power * logs)
+    factor = _typical(squares)
+    if len(errors) >= _CELLS_FOR_QUANTILE:
+        # Errors are seldom normal: go halfway to the factor under which 95% intervals just cover.
+        factor = np.sqrt(factor * max(np.quantile(squares, 0.95) / 1.96**2, factor / 4))
+    # Shrunk as a log, because on noise-free data the factor is rightly tiny.
+    found = Calibration(float(max(factor, 1e-6) ** trust), power, 0.5 ** len(errors))
+    return found, float((np.sum(errors**2) / found.apply(variance, scale).sum()) ** trust)
+
+
+def _typical(squares: Floats) -> float:
+    mean = squares.mean()
+    for _ in range(3):
+        mean = np.minimum(squares, _LARGEST_SQUARE * mean).mean()
+    return float(mean)

@@ -15,6 +15,8 @@ from arraywise_plugins.bayes_spectral.low_rank import LowRank, Regression, quadr
 
 # Converged when a round moves the fit by less than this share of the noise.
 _TOLERANCE = 0.015
+# A fit that is within this share of a column's sd needs no further polish.
+_EXACT = 1e-4
 _LEAST_NOISE = 1e-11
 _FIRST_RANK = 16
 # The noise is held down to this share of the variance for the first rounds. Otherwise weak
@@ -51,7 +53,8 @@ class LowRankFit:
     converged: bool = False
     tried_rank: int = 0
     grace_ends: int = 0
-    noise_at_pruning: float = 0.0
+    least_log_noise: float = np.inf
+    """The lowest at which components have been dropped or added."""
 
     @classmethod
     def start(
@@ -85,9 +88,10 @@ class LowRankFit:
             last_fit, last_sd = fit, sd
             self.converged = step < _TOLERANCE and self.iterations > self.grace_ends
             if self.iterations == self.grace_ends + 1:
-                self.noise_at_pruning = float(np.mean(np.log(self.model.noise)))
+                self._note_noise()
             room = self.most_rank - len(self.prior)
             if room and self._wants_more():
+                self._note_noise()
                 self._grow(sample, min(max(len(self.prior), 4), room), context)
                 self.converged = False
 
@@ -98,11 +102,14 @@ class LowRankFit:
         values[: whitened.shape[1]] += np.linalg.svd(whitened, compute_uv=False) ** 2
         return values
 
+    def _note_noise(self) -> None:
+        self.least_log_noise = min(self.least_log_noise, np.mean(np.log(self.model.noise)))
+
     def _wants_more(self) -> bool:
         """If every component is in use, or some were dropped when the noise seemed far larger."""
         if self.iterations == self.grace_ends + _ROUNDS_OF_GRACE or self.converged:
-            fall = self.noise_at_pruning - np.mean(np.log(self.model.noise))
-            return self.rank == self.tried_rank or bool(self.converged and fall > 1)
+            fall = self.least_log_noise - np.mean(np.log(self.model.noise))
+            return self.rank == self.tried_rank or bool(self.converged and fall > 2)
         return False
 
     def _round(self, rows: RowBlocks, columns: RowBlocks) -> tuple[Floats, Floats]:
@@ -173,7 +180,7 @@ class LowRankFit:
         fit = np.einsum("ij,ij->i", scores[rows], model.loadings[at]) + model.mean[at]
         # A column that another one duplicates never stops losing noise.
         shares = (model.noise + quadratic(model.loadings, doubt)) / variance
-        return fit, np.sqrt(variance * np.maximum(shares, np.median(shares)))[at]
+        return fit, np.sqrt(variance * np.maximum(shares, max(np.median(shares), _EXACT**2)))[at]
 
     def _grow(self, sample: Floats, count: int, context: Context) -> None:
         """Add the leading directions of the residuals, found by power iteration."""
