@@ -92,7 +92,10 @@ def check_layout(matrix: Matrix) -> None:
 def _count(values: Floats) -> _Counts:
     rows, columns, minima, maxima = zip(*scan_rows(_count_slab, values), strict=True)
     return _Counts(
-        np.concatenate(rows), reduce(np.add, columns), np.concatenate(minima), np.concatenate(maxima)
+        np.concatenate(rows),
+        reduce(np.add, columns, np.zeros(values.shape[1], np.int64)),
+        np.concatenate(minima),
+        np.concatenate(maxima),
     )
 
 
@@ -100,7 +103,8 @@ def _count_slab(slab: Floats) -> _Counts:
     observed = ~np.isnan(slab)
     return _Counts(
         observed.sum(axis=1),
-        observed.sum(axis=0),
+        # Narrow, because a very wide matrix has one of these for each row.
+        observed.sum(axis=0, dtype=np.min_scalar_type(len(slab))),
         np.fmin.reduce(slab, axis=1),
         np.fmax.reduce(slab, axis=1),
     )
