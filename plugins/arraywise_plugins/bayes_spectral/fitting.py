@@ -41,6 +41,9 @@ _CELLS_FOR_CENSORING = 1 << 18
 _CELLS_TO_DROP_FORM = 50
 _FAR_WORSE = 1.5
 _MOST_FOLDS = 4
+# In a small matrix the held-out cells may be what keeps a component alive, so the factor form
+# starts again once it has them back.
+_CELLS_FOR_FRESH_START = 20_000
 
 HeldOut: TypeAlias = dict[str, Floats]
 """What is known of the held-out cells, which run along the last axis of each entry."""
@@ -136,6 +139,10 @@ def fit(
         del training, blocks, trial, built
 
     errors, earlier, weights = _choose(fits, _joined(folds))
+    if (tried := fits.low_rank) and sample.values.size <= _CELLS_FOR_FRESH_START:
+        fits.low_rank = factored = LowRankFit.start(
+            sample.values, columns, tried.most_rank, tried.is_rank_fixed, context
+        )
     fits.run(matrix, rows, sample, options.max_iterations, context)
     parameters = fits.parameters(sample if weights else None, seed)
     stated = [

@@ -103,7 +103,7 @@ class LowRankFit:
         return values
 
     def _note_noise(self) -> None:
-        self.least_log_noise = min(self.least_log_noise, np.mean(np.log(self.model.noise)))
+        self.least_log_noise = min(self.least_log_noise, float(np.log(self.model.noise).mean()))
 
     def _wants_more(self) -> bool:
         """If every component is in use, or some were dropped when the noise seemed far larger."""
