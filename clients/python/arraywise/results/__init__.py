@@ -80,7 +80,7 @@ class AnalysisResult:
 
     @property
     def model(self) -> "FittedModel":
-        """The fit without the data: it works on new data, and can be saved."""
+        """The fit, which works on new data and can be saved. It may hold rows of the input."""
         from arraywise.models import FittedModel
 
         if self.raw.model is None:
