@@ -17,7 +17,7 @@ from arraywise_server.serving.settings import Settings
 
 _WORKER_SETTINGS = ("threads", "max_memory", "max_message", "dask", "log_level")
 # The engine gives BLAS one thread, so the others would only spin while the worker starts.
-_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class WorkerProcess:
