@@ -5,11 +5,11 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
-from servers import running_server
 from sklearn.metrics import adjusted_rand_score
 
 import arraywise as aw
 from planted import named, planted, rmse
+from servers import running_server
 
 CALLS = {
     "impute": lambda api, x, **options: api.impute(x, **options),

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+
 from servers import running_server
 
 ROOT = Path(__file__).parent.parent

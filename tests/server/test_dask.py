@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pytest
-from servers import running_server
 
 import arraywise as aw
 from arraywise.embedded import EmbeddedSession
@@ -14,6 +13,7 @@ from arraywise_core import Imputation, Imputer, Matrix
 from arraywise_server.engine import Engine
 from arraywise_server.registry import Registry
 from planted import planted
+from servers import running_server
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")

@@ -16,7 +16,7 @@ import psutil
 from arraywise_server.serving.settings import Settings
 
 _WORKER_SETTINGS = ("threads", "max_memory", "max_message", "dask", "log_level")
-# The engine gives BLAS one thread, so the others would only spin while the worker starts.
+# A job spreads over cores through its context; threads of BLAS or OpenMP would oversubscribe them.
 _WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
