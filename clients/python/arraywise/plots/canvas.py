@@ -56,11 +56,22 @@ def panels(ax: Axes, count: int, per_row: int, **sharing: Any) -> list[Axes]:
 
 
 def finish(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    ax.set_title(title, loc="left", fontsize=11, fontweight="bold")
+    # To find a title's height, matplotlib measures every tick label again at each pass.
+    height: Any = None if _has_text_above(ax) else 1
+    ax.set_title(title, loc="left", y=height, fontsize=11, fontweight="bold")
     ax.set_xlabel(x, fontsize=9)
     ax.set_ylabel(y, fontsize=9)
     ax.tick_params(labelsize=SMALL_TEXT)
     ax.spines[["top", "right"]].set_visible(False)
+    for spine in ax.spines.values():
+        spine.set_in_layout(False)  # slow to measure, and the tick labels reach further
+
+
+def _has_text_above(ax: Axes) -> bool:
+    """A second axis, or the y axis's multiplier such as 1e6."""
+    formatter = ax.yaxis.get_major_formatter()
+    formatter.set_locs(list(ax.get_yticks()))
+    return bool(ax.child_axes or formatter.get_offset())
 
 
 def as_label(name: object, longest: int = _LONGEST_LABEL) -> str:

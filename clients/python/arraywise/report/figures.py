@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import matplotlib.style
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
 
 from arraywise.plots import HALF
 from arraywise.plots.dependence import MOST_ITEMS, pairs_of
@@ -17,6 +19,7 @@ from arraywise_core.errors import InputError
 
 # Text is left to the browser, which has glyphs for every script. The salt makes runs repeat.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "arraywise", "savefig.dpi": 130}
+_SVG_UNITS_PER_INCH = 72
 
 _CAPTIONS = {
     "gaps": "Dark marks are gaps. Gaps that crowd toward the bottom point to a limit of detection; "
@@ -109,7 +112,17 @@ def _picture(result: AnalysisResult, name: str, settings: dict[str, Any]) -> Pic
         figure = getattr(result.plot, name)(**settings)
     except InputError as error:
         return Picture(name, title, f"Not drawn: {error}.")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(_as_svg(figure)).decode()}"
+    return Picture(name, title, _CAPTIONS[name], source, figure.get_figwidth() > HALF[0])
+
+
+def _as_svg(figure: Figure) -> bytes:
+    # savefig draws a figure twice if it has a layout engine, so the layout is done beforehand.
+    if engine := figure.get_layout_engine():
+        FigureCanvasSVG(figure)
+        figure.set_dpi(_SVG_UNITS_PER_INCH)
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return Picture(name, title, _CAPTIONS[name], source, figure.get_figwidth() > HALF[0])
+    return svg.getvalue()
