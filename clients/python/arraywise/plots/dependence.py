@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from scipy.special import ndtri
@@ -149,7 +148,11 @@ def _correlation(values: Floats) -> Floats:
 
 
 def _normal_scores(values: Floats) -> Floats:
-    ranks = pd.DataFrame(values).rank(axis=1).to_numpy()
+    """Ties share their mean rank. pandas and scipy.stats take longer to import than this to run."""
+    ranks = np.empty(values.shape)
+    for rank, row, ordered in zip(ranks, values, np.sort(values), strict=True):
+        rank[:] = (ordered.searchsorted(row, "left") + ordered.searchsorted(row, "right") + 1) / 2
+    ranks[np.isnan(values)] = np.nan
     scores: Floats = ndtri(ranks / (np.count_nonzero(~np.isnan(values), axis=1)[:, None] + 1))
     return scores
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from arraywise.display import counted, findings_of, listed, percent
+from arraywise.plots.data import plain
 from arraywise.plots.dependence import pairs_of
 from arraywise.report.analysis import Analysis
 from arraywise.results.clustering import ClusterResult
@@ -50,11 +51,16 @@ def clusters_in(clustering: ClusterResult) -> list[ClusterSummary]:
     sizes = np.bincount(clustering.labels[clustering.labels >= 0], minlength=clustering.k)
     if "coherence" not in clustering.fields:
         return [ClusterSummary(number, size, None, []) for number, size in enumerate(sizes)]
-    terms = clustering.enrichment.sort_values("p_value", kind="stable")
+    # As plain arrays, which saves importing pandas.
+    cluster, term, members, p_value = (
+        plain(clustering, f"enrichment.{name}")
+        for name in ("cluster", "term", "members", "p_value")
+    )
+    order = np.argsort(p_value, kind="stable")
     summaries = []
     for number, size in enumerate(sizes):
-        best = terms[terms["cluster"] == number].head(_TERMS_LISTED)
-        rows = list(zip(best["term"], best["members"], best["p_value"], strict=True))
+        best = order[cluster[order] == number][:_TERMS_LISTED]
+        rows = list(zip(term[best], members[best], p_value[best], strict=True))
         coherence = clustering.coherence[number] if size else None
         summaries.append(ClusterSummary(number, size, coherence, rows))
     return summaries
