@@ -18,6 +18,8 @@ _SHORT_LINE, _MIDDLING_LINE = 30, 80
 _SUBSET_STARTS = 24
 _STEPS_FROM_START, _LAST_STEPS = 2, 3
 _PRIOR_FREEDOM = 20
+# With fewer cells than this a step is mostly Python's overhead, so starts are tried together.
+_CELLS_AT_ONCE = 30_000
 
 
 class _Trial(NamedTuple):
@@ -26,10 +28,19 @@ class _Trial(NamedTuple):
     """The largest absolute residual among the covered cells."""
     loss: Floats
 
+    def adopt(self, trial: "_Trial", lines: Ints) -> Ints:
+        """Take over a trial of some lines where it is better, and return those lines."""
+        better = trial.loss < self.loss[lines] * (1 - 1e-6)
+        improved = lines[better]
+        self.kept[improved] = trial.kept[better]
+        self.edge[improved] = trial.edge[better]
+        self.loss[improved] = trial.loss[better]
+        return improved
+
 
 class _Search:
     def __init__(self, y: Floats, basis: Basis, noise: float) -> None:
-        self.y, self.basis = y, basis
+        self.y, self.basis, self.all_lines = y, basis, np.arange(len(y))
         self.counts, self.covered = basis.coverage_counts(y)
         if not noise:
             # With no noise to judge by, only a clear majority of cells rules out an exact fit.
@@ -40,7 +51,7 @@ class _Search:
         self.tolerated = max(_TOLERATED * noise, basis.floor)
 
     def residuals(self, kept: Weights, lines: Ints) -> tuple[Floats, Floats]:
-        y = self.y if len(lines) == len(self.y) else self.y[lines]
+        y = self.y if np.array_equal(lines, self.all_lines) else self.y[lines]
         coefficients = self.basis.regress(y, kept)[0]
         fitted = coefficients @ self.basis.design.T
         return np.subtract(y, fitted, out=fitted), coefficients[:, : self.basis.rank]
@@ -74,13 +85,16 @@ class _Search:
 
     def improve(self, best: _Trial, start: Weights, lines: Ints, steps: int) -> Ints:
         """Try a start for some lines, and return those for which it was better."""
-        trial = self.concentrate(start, lines, steps)
-        better = trial.loss < best.loss[lines] * (1 - 1e-6)
-        improved = lines[better]
-        best.kept[improved] = trial.kept[better]
-        best.edge[improved] = trial.edge[better]
-        best.loss[improved] = trial.loss[better]
-        return improved
+        return best.adopt(self.concentrate(start, lines, steps), lines)
+
+    def try_subsets(self, best: _Trial, observed: Weights, lines: Ints) -> None:
+        width, together = observed.shape[1], max(_CELLS_AT_ONCE // observed.size, 1)
+        for subsets in np.split(_subsets(width), range(together, _SUBSET_STARTS, together)):
+            starts = (subsets[:, None] * observed).reshape(-1, width)
+            trials = self.concentrate(starts, np.tile(lines, len(subsets)), _STEPS_FROM_START)
+            for first in range(0, len(starts), len(lines)):
+                trial = _Trial._make(part[first : first + len(lines)] for part in trials)
+                best.adopt(trial, lines)
 
 
 def trimmed_start(y: Floats, basis: Basis, noise: float) -> tuple[Weights, Scales]:
@@ -89,7 +103,7 @@ def trimmed_start(y: Floats, basis: Basis, noise: float) -> tuple[Weights, Scale
     `noise` is that of a typical line, or 0 if it is not known yet.
     """
     search, terms = _Search(y, basis, noise), basis.design.shape[1]
-    counts, lines = search.counts, np.arange(len(y))
+    counts, lines = search.counts, search.all_lines
     observed = (y == y).astype(np.float32)
     best = search.concentrate(search.densest(search.residuals(observed, lines)[0], lines), lines, 1)
     if len(doubtful := np.flatnonzero(2 * best.edge > search.tolerated)):
@@ -98,8 +112,7 @@ def trimmed_start(y: Floats, basis: Basis, noise: float) -> tuple[Weights, Scale
     is_unexplained = best.edge > search.tolerated * np.exp(2 * basis.noise.variation)
     is_unexplained &= counts <= _MIDDLING_LINE
     if noise and len(doubtful := np.flatnonzero(is_short | is_unexplained)):
-        for subset in _subsets(y.shape[1]):
-            search.improve(best, observed[doubtful] * subset, doubtful, _STEPS_FROM_START)
+        search.try_subsets(best, observed[doubtful], doubtful)
     for _ in range(_LAST_STEPS if noise else 1):
         if len(lines):
             lines = search.improve(best, best.kept[lines], lines, 1)
