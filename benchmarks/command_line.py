@@ -18,7 +18,10 @@ from arraywise_core import Matrix
 from common import print_table, run_sections, timed
 
 COMMAND = str(Path(sys.executable).with_name("arraywise"))
-EXAMPLE = str(Path(__file__).parents[1] / "examples" / "simulated.tsv")
+EXAMPLES = {
+    word: str(Path(__file__).parents[1] / "examples" / f"simulated{kind}.tsv")
+    for word, kind in {"FILE": "", "SAMPLES": ".samples", "TERMS": ".terms"}.items()
+}
 SHAPES = [(50_000, 100), (500_000, 6), (200, 20_000)]
 
 
@@ -31,10 +34,11 @@ def start_up(data: Path) -> None:
         "impute FILE -o out.tsv": "2",
         "svd FILE -o out": "2",
         "cluster FILE -k 4 -o out": "2",
+        "analyze FILE -o report --groups SAMPLES --annotations TERMS": "2",
     }
 
     def row(line: str, folder: str) -> tuple[str, float, str]:
-        args = [COMMAND, *(EXAMPLE if word == "FILE" else word for word in line.split())]
+        args = [COMMAND, *(EXAMPLES.get(word, word) for word in line.split())]
         run = partial(subprocess.run, args, cwd=folder, check=True, capture_output=True)
         return f"`arraywise {line}`", timed(run, 4)[1], targets[line]
 
