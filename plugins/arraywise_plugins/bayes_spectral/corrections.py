@@ -73,11 +73,8 @@ class Adjacent:
 
     @classmethod
     def of(cls, source: Source) -> "Adjacent":
-        scores = np.clip(source.view.scores, -_WILD, _WILD)
-        lags = np.arange(1, min(_LONGEST_LAG, len(scores) // 8) + 1)
-        found = _autocorrelations(scores, lags)
-        found[np.abs(found) * np.sqrt(scores.size) < _LEAST_LAG_Z] = 0.0
-        lags = lags[found != 0]
+        found = autocorrelations(source.view.scores)
+        lags = np.flatnonzero(found) + 1
         # The best linear prediction of a residual from those at these lags on both sides.
         offsets, table = np.append(lags, -lags), np.concatenate([[1.05], found, 0 * found])
         values, vectors = np.linalg.eigh(table[np.abs(offsets[:, None] - offsets)])
@@ -96,9 +93,13 @@ class Adjacent:
         return view.from_scores(total)
 
 
-def _autocorrelations(scores: Floats, lags: Ints) -> Floats:
+def autocorrelations(scores: Floats) -> Floats:
+    """Between rows at lags from 1 up, and 0 where chance explains them."""
+    scores = np.clip(scores, -_WILD, _WILD)
+    lags = range(1, min(_LONGEST_LAG, len(scores) // 8) + 1)
     products = np.array([np.vdot(scores[lag:], scores[:-lag]) for lag in lags])
     correlations: Floats = products / (np.vdot(scores, scores) + 1e-100)
+    correlations[np.abs(correlations) * np.sqrt(scores.size) < _LEAST_LAG_Z] = 0.0
     return correlations
 
 

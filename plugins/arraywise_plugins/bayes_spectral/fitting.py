@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from arraywise_core import Block, Context, Floats, Ints, Matrix, RowBlocks
-from arraywise_plugins.bayes_spectral import BayesSpectralOptions, blend
+from arraywise_plugins.bayes_spectral import BayesSpectralOptions, blend, residuals
 from arraywise_plugins.bayes_spectral.corrections import Correction
 from arraywise_plugins.bayes_spectral.detection import CurveFit, DetectionCurve, is_censored
 from arraywise_plugins.bayes_spectral.em import GaussianFit, cells_for_curve
@@ -32,6 +32,8 @@ _FEW_VALUES = {"default": 8, "fast": 3}
 # The corrections were weighed on the very cells that judge them, which gains about this many.
 _SIMPLICITY = 1.02
 _LUCK = 15
+# With this many columns the factor form is far the cheaper, so it goes first and may be enough.
+_COLUMNS_FOR_FACTORS_FIRST = 150
 _MOST_RANK = 128
 _MOST_RANK_BESIDE_GAUSSIAN = 32
 _ROUNDS_BEFORE_CENSORING = 3
@@ -181,21 +183,35 @@ def _fit_sample(
     size, until = len(columns.sd), options.max_iterations
     most_rank = _MOST_RANK_BESIDE_GAUSSIAN if plan.gaussian else _MOST_RANK
     rank, is_fixed = options.rank or max(min(most_rank, size - 1), 1), options.rank is not None
-    fits = _Fits(columns, None, None)
-    if plan.gaussian:
-        fits.gaussian = GaussianFit.start(sample.values, columns)
-        fits.run(sample.matrix, blocks, sample, min(until, _ROUNDS_BEFORE_CENSORING), context)
-    else:
-        fits.low_rank = LowRankFit.start(sample.values, columns, rank, is_fixed, context)
-        fits.run(sample.matrix, blocks, sample, until, context)
-    if plan.curve is not False:
-        fits.curve_fit = _start_curve(sample, fits, is_wide, is_known=bool(plan.curve))
-    if fits.gaussian:
-        fits.uncensored = fits.gaussian.model if fits.curve_fit else None
-        # The factor form ignores censoring while it is fitted, so it would pull the fills up.
-        if plan.low_rank and fits.curve_fit is None:
-            fits.low_rank = LowRankFit.start(sample.values, columns, rank, is_fixed, context)
-        fits.run(sample.matrix, blocks, sample, until, context)
+
+    def fit_factor_form() -> _Fits:
+        alone = _Fits(
+            columns, None, LowRankFit.start(sample.values, columns, rank, is_fixed, context)
+        )
+        alone.run(sample.matrix, blocks, sample, until, context)
+        return alone
+
+    def start_curve(fits: _Fits) -> CurveFit | None:
+        if plan.curve is False:
+            return None
+        return _start_curve(sample, fits, is_wide, is_known=bool(plan.curve))
+
+    factored = None
+    if not plan.gaussian or (plan.low_rank and size >= _COLUMNS_FOR_FACTORS_FIRST):
+        factored = fit_factor_form()
+        assert factored.low_rank is not None
+        if not plan.gaussian or residuals.are_noise(factored.low_rank, sample.values):
+            factored.curve_fit = start_curve(factored)
+            if not (plan.gaussian and factored.curve_fit):
+                return factored
+    fits = _Fits(columns, GaussianFit.start(sample.values, columns), None)
+    fits.run(sample.matrix, blocks, sample, min(until, _ROUNDS_BEFORE_CENSORING), context)
+    fits.curve_fit = start_curve(fits)
+    fits.uncensored = fits.parameters(None, 0).gaussian if fits.curve_fit else None
+    fits.run(sample.matrix, blocks, sample, until, context)
+    # The factor form ignores censoring while it is fitted, so it would pull the fills up.
+    if plan.low_rank and fits.curve_fit is None:
+        fits.low_rank = (factored or fit_factor_form()).low_rank
     return fits
 
 

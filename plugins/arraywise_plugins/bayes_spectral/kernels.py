@@ -217,6 +217,8 @@ def regress_rows(
     metric: Floats,
     traces: Floats,
     total: Floats,
+    misfit: Floats,
+    observed: Ints,
 ) -> None:
     """Bayesian regression of each row's observed cells on the rows of `design`.
 
@@ -225,46 +227,69 @@ def regress_rows(
     r's last coefficients, `relief[r]` holds `shared_doubt @ c` and then `c @ shared_doubt @ c`.
     `prior` is the precision of the coefficients.
     Their covariances are added to `total`, and `traces` gets the product of each with `metric`.
+    `misfit` gets the weighted product of each row's values and residuals, `observed` their count.
     """
     count, size = coefficients.shape
     work = np.empty((size * (size + 2), LANES))
-    kept = np.empty(design.shape)
+    kept = np.empty((len(design), size + 1))
+    places, owns = np.empty(len(design), np.uint64), np.empty(len(design))
+    sums, trace, live = np.zeros((size * size, LANES)), np.empty((1, LANES)), np.empty((1, LANES))
+    rooted, sides = np.empty(design.shape), np.empty((LANES, size))
+    for j in range(len(design)):
+        for i in range(size):
+            rooted[j, i] = roots[j] * design[j, i]
     for first in range(0, count, LANES):
         for lane in range(LANES):
             row, seen, doubt, relieved = min(first + lane, count - 1), 0, 0.0, 0.0
-            side, along, share = np.zeros(size), relief[row, size], 0.0
+            trace[0, lane], live[0, lane] = 0.0, first + lane < count
+            # Gaps fall at random, so a branch on each would be mispredicted.
             for j in range(len(design)):
-                share += 0.0 if math.isnan(deviations[row, j]) else 1 / len(design)
-            for j in range(len(design)):
-                if not math.isnan(deviations[row, j]):
-                    root, value = roots[j], roots[j] * deviations[row, j]
-                    for i in range(size):
-                        kept[seen, i] = root * design[j, i]
-                        side[i] += kept[seen, i] * value
-                    own = root * root * doubts[j]
-                    doubt += own
-                    if along > 0:
-                        # The shared doubt is a mean over rows that have and have not seen r.
-                        mixed = own * along / noise[row]
-                        gap = math.sqrt((1 - mixed) ** 2 + 4 * abs(1 - share) * mixed)
-                        relieved += own * (1 - 2 / (1 + mixed + gap)) / along
-                    seen += 1
-            gram = np.dot(kept[:seen].T, kept[:seen])
+                places[seen] = j
+                seen += not math.isnan(deviations[row, j])
+            along, unseen = relief[row, size], 1 - seen / len(design)
+            for k in range(seen):
+                at = places[k]
+                for i in range(size):
+                    kept[k, i] = rooted[at, i]
+                kept[k, size] = roots[at] * deviations[row, at]
+                owns[k] = roots[at] * roots[at] * doubts[at]
+                doubt += owns[k]
+            if along > 0:
+                for k in range(seen):
+                    # The shared doubt is a mean over rows that have and have not seen r.
+                    mixed = owns[k] * (along / noise[row])
+                    gap = math.sqrt((1 - mixed) ** 2 + 4 * unseen * mixed)
+                    owns[k] *= 1 - 2 / (1 + mixed + gap)
+                for k in range(seen):
+                    relieved += owns[k]
+                relieved /= along
+            gram, weight = np.dot(kept[:seen].T, kept[:seen]), 1 / noise[row]
+            misfit[row], observed[row] = gram[size, size], seen
             for i in range(size):
-                work[size * size + i, lane] = side[i] / noise[row]
+                sides[lane, i] = gram[size, i]
+                work[size * size + i, lane] = gram[size, i] * weight
                 for j in range(i + 1):
                     entry = gram[i, j] + doubt * shared_doubt[i, j]
                     entry -= relieved * relief[row, i] * relief[row, j]
-                    work[i * size + j, lane] = entry / noise[row]
+                    work[i * size + j, lane] = entry * weight
                 work[i * size + i, lane] += prior[i]
         _factor_and_solve(work, size)
         _invert_factored(work, size)
         for lane in range(min(LANES, count - first)):
             for i in range(size):
                 coefficients[first + lane, i] = work[size * size + i, lane]
-                for j in range(size):
-                    total[i, j] += work[i * size + j, lane]
-                    traces[first + lane] += metric[i, j] * work[i * size + j, lane]
+                misfit[first + lane] -= work[size * size + i, lane] * sides[lane, i]
+        for i in range(size):
+            for j in range(size):
+                entry = load(work, i * size + j)
+                store(sums, i * size + j, load(sums, i * size + j) + entry * load(live, 0))
+                store(trace, 0, load(trace, 0) + entry * splat(metric[i, j]))
+        for lane in range(min(LANES, count - first)):
+            traces[first + lane] = trace[0, lane]
+    for i in range(size):
+        for j in range(size):
+            for lane in range(LANES):
+                total[i, j] += sums[i * size + j, lane]
 
 
 @kernel

@@ -5,7 +5,7 @@ affordable when both dimensions are large.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,15 +54,15 @@ class Regression(NamedTuple):
         relief = np.column_stack([last @ doubt[1], quadratic(last, doubt[1])])
         given = (deviations, design, np.sqrt(weights), *doubt, prior, noise, relief)
         inputs = (np.require(array, requirements=["C", "W"]) for array in given)
-        regress_rows(*(*inputs, coefficients, metric, traces, total))
-        seen = ~np.isnan(deviations)
-        products = deviations - coefficients @ design.T
-        products *= deviations
-        misfit = np.where(seen, products, 0.0) @ weights
-        return cls(coefficients, traces, total / traces.sum(), misfit, seen.sum(axis=1))
+        misfit, observed = np.empty(count), np.empty(count, np.int64)
+        arguments: list[Any] = [*inputs, coefficients, metric, traces, total, misfit, observed]
+        regress_rows(*arguments)
+        return cls(coefficients, traces, total / traces.sum(), misfit, observed)
 
     @classmethod
     def joined(cls, parts: list["Regression"]) -> "Regression":
+        if len(parts) == 1:
+            return parts[0]
         coefficients, doubts, _, misfit, observed = map(np.concatenate, zip(*parts, strict=True))
         total = sum(part.shared_doubt * part.doubts.sum() for part in parts)
         return cls(coefficients, doubts, total / doubts.sum(), misfit, observed)

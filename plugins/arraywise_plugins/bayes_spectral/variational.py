@@ -77,7 +77,8 @@ class LowRankFit:
         self, rows: RowBlocks, columns: RowBlocks, sample: Floats, until: int, context: Context
     ) -> None:
         """Go on up to round number `until`. `columns` holds the transpose of `rows`."""
-        last_fit, last_sd = np.full(_PROBED_CELLS, np.inf), np.ones(_PROBED_CELLS)
+        last_fit: Floats | float = np.inf
+        last_sd: Floats | float = 1.0
         self.converged = False
         while self.iterations < until and not self.converged:
             context.progress("fitting", self.iterations / (self.iterations + 10))
@@ -149,11 +150,10 @@ class LowRankFit:
         design = np.column_stack([scores, np.ones(len(scores))])
         crowding = min(1, 2 * len(self.prior) / found.observed.mean())
         discount = 1 - _DISCOUNT * crowding * (1 - observed_share)
-        doubt = (
-            discount * found.doubts / weights,
-            np.pad(turn.T @ found.shared_doubt @ turn, (0, 1)),
-        )
-        last = np.pad(loadings @ root @ axes[:, kept], [(0, 0), (0, 1)])
+        shared, last = np.zeros((len(prior), len(prior))), np.zeros((len(sd), len(prior)))
+        shared[:-1, :-1] = turn.T @ found.shared_doubt @ turn
+        last[:, :-1] = loadings @ root @ axes[:, kept]
+        doubt = (discount * found.doubts / weights, shared)
         fit = Regression.joined(
             columns.map(_regress_columns, mean, sd, noise, last, design, weights, doubt, prior)
         )
@@ -175,9 +175,10 @@ class LowRankFit:
     def _probe(self, scores: Floats, doubt: Floats) -> tuple[Floats, Floats]:
         """The fit and its sd at a fixed scatter of cells."""
         model, variance = self.model, self.columns.sd**2
-        rows = np.arange(_PROBED_CELLS) * len(scores) // _PROBED_CELLS
-        at = np.arange(_PROBED_CELLS) % len(model.mean)
-        fit = np.einsum("ij,ij->i", scores[rows], model.loadings[at]) + model.mean[at]
+        cells = np.arange(min(_PROBED_CELLS, len(scores) * len(variance)))
+        rows, at = cells * len(scores) // len(cells), cells % len(variance)
+        fit = np.einsum("ij,ij->i", scores.take(rows, 0), model.loadings.take(at, 0))
+        fit += model.mean[at]
         # A column that another one duplicates never stops losing noise.
         shares = (model.noise + quadratic(model.loadings, doubt)) / variance
         return fit, np.sqrt(variance * np.maximum(shares, max(np.median(shares), _EXACT**2)))[at]
@@ -223,7 +224,8 @@ def _regress_columns(
     doubt: tuple[Floats, Floats],
     prior: Floats,
 ) -> Regression:
-    deviations = (block.values - mean[block.rows, None]) / sd[block.rows, None]
+    deviations = np.subtract(block.values, mean[block.rows, None], order="C")
+    deviations /= sd[block.rows, None]
     return Regression.of(
         deviations, design, weights, doubt, prior, noise[block.rows], last[block.rows]
     )
@@ -236,10 +238,11 @@ def _pooled_noise(energy: Floats, observed: Ints, sd: Floats) -> Floats:
     """
     counts = observed + 1e-3
     own = np.maximum(energy / counts, _LEAST_NOISE)
-    logs, sizes = (a - np.average(a, weights=counts) for a in (np.log(own), np.log(sd)))
+    shares = counts / counts.sum()
+    logs, sizes = (a - shares @ a for a in (np.log(own), np.log(sd)))
     trend = sizes * np.clip(counts @ (logs * sizes) / (counts @ sizes**2 + 1e-9), -2, 0)
     sampling = 2 / counts
-    between = max(np.average((logs - trend) ** 2 - sampling, weights=counts), 1e-3)
+    between = max(shares @ ((logs - trend) ** 2 - sampling), 1e-3)
     pooled = np.exp(trend + (logs - trend) * between / (between + sampling))
-    noise: Floats = np.maximum(pooled * np.average(own / pooled, weights=counts), _LEAST_NOISE)
+    noise: Floats = np.maximum(pooled * (shares @ (own / pooled)), _LEAST_NOISE)
     return noise
