@@ -6,9 +6,11 @@ ppca <- function(x) {
   0
 }
 
+heap <- new.env()
+
 load_client <- function() {
   arraywise::aw_plugins(con = arraywise::aw_connect(Sys.getenv("BENCHMARK_SERVER")))
-  before <<- sum(gc(reset = TRUE)[, 2])
+  heap$before <- sum(gc(reset = TRUE)[, 2])
 }
 
 # Returns the megabytes by which R's heap rose.
@@ -22,5 +24,5 @@ client <- function(x, feature, k) {
     pairwise = arraywise::aw_cluster(x, k = k, con = con),
     triplet = arraywise::aw_cluster(x, k = k, method = "iclust-triplet", con = con)
   )
-  sum(gc(full = FALSE)[, 6]) - before
+  sum(gc(full = FALSE)[, 6]) - heap$before
 }

@@ -105,6 +105,8 @@ def _is_pandas(x: Any, kind: str) -> bool:
 
 
 def _is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return False  # The usual case need not wait for pandas to load.
     import pandas as pd
 
     return pd.isna(value) is True or value is np.ma.masked
