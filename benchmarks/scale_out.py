@@ -24,7 +24,7 @@ JOBS: dict[str, tuple[Callable[..., Any], str]] = {
     "robust_svd": (partial(aw.robust_svd, rank=COMPONENTS), "fitted"),
     "cluster": (partial(aw.cluster, k=20), "membership"),
 }
-SHAPES = {"impute": (100_000, 100), "robust_svd": (200_000, 150), "cluster": (6000, 1000)}
+SHAPES = {"impute": (300_000, 150), "robust_svd": (200_000, 150), "cluster": (16_000, 500)}
 MISSING = 0.2
 
 
