@@ -44,7 +44,7 @@ def skip_unless_installed(language, script):
         pytest.importorskip("rpy2")
 
 
-@pytest.mark.parametrize(("language", "script"), scripts())
+@pytest.mark.parametrize(("language", "script"), list(scripts()))
 def test_examples_run(language, script, tmp_path):
     skip_unless_installed(language, script)
     for folder in ("examples", "proto"):

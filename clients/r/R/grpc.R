@@ -9,6 +9,8 @@ DOWNLOAD_BUFFER_BYTES <- 2^19
 LONG_ANSWER <- 2^16
 # The header grpc-timeout holds at most eight digits.
 LONGEST_TIMEOUT <- 1e8 - 1
+# libcurl and the server round their clocks, so either may end a call just before its deadline.
+CLOCK_SLACK_SECONDS <- 0.02
 
 STATUS_ERRORS <- c(
   "1" = "CancelledError", "3" = "InputError", "4" = "DeadlineError", "8" = "LimitError",
@@ -27,6 +29,7 @@ frame <- function(message) {
 # Sends the `body$size` bytes that `body$next_piece()` gives, and returns `receive(stream)`. Leaving
 # early, as on an interrupt, closes the socket, and that cancels the job on the server.
 grpc_call <- function(endpoint, method, body, receive, timeout) {
+  started <- Sys.time()
   upload <- rawConnection(raw())
   on.exit(close(upload))
   handle <- grpc_handle(endpoint, timeout, function(size) {
@@ -53,7 +56,7 @@ grpc_call <- function(endpoint, method, body, receive, timeout) {
   on.exit(close(response), add = TRUE)
   # With "s", waiting is left to the first read; with "f", any HTTP status is readable.
   open(response, "rbsf", blocking = TRUE)
-  stream <- response_stream(response, handle, endpoint, timeout)
+  stream <- response_stream(response, handle, endpoint, timeout, started)
   answer <- receive(stream)
   stream$finish()
   answer
@@ -80,9 +83,8 @@ grpc_handle <- function(endpoint, timeout, read_upload) {
 }
 
 # `read(what, count)` gives exactly that much, or raises the error with which the call ended.
-response_stream <- function(response, handle, endpoint, timeout) {
-  started <- Sys.time()
-  is_late <- function() difftime(Sys.time(), started, units = "secs") >= timeout
+response_stream <- function(response, handle, endpoint, timeout, started) {
+  is_late <- function() difftime(Sys.time(), started, units = "secs") >= timeout - CLOCK_SLACK_SECONDS
   fail <- function(reason) {
     if (is_late()) {
       abort("DeadlineError", "the call did not finish within ", timeout, " s")
