@@ -35,7 +35,7 @@ SHAPES = {  # rows, columns, share missing
 }
 # Past these, a feature's output or its peer's time is out of proportion to a routine benchmark.
 MOST_ROWS_FOR_PAIRS = 10_000
-MOST_ROWS_FOR_TRIPLETS = 2000
+MOST_ROWS_FOR_TRIPLETS = 1000
 MOST_ROWS_IN_WRITTEN_PAIRS = 2000
 
 
@@ -107,12 +107,12 @@ FEATURES = [
 ]
 
 
-def simulate(rows: int, columns: int, missing: float) -> np.ndarray:
+def simulate(rows: int, columns: int, missing: float, seed: int = 0) -> np.ndarray:
     """Modules of rows with overlapping profiles, and noise that differs between rows."""
-    rng = np.random.default_rng([rows, columns])
+    rng = np.random.default_rng([rows, columns, seed])
     loadings = np.eye(COMPONENTS)[rng.integers(COMPONENTS, size=rows)]
     loadings += rng.normal(0, 0.2, loadings.shape)
-    x = loadings @ rng.normal(size=(COMPONENTS, columns))
+    x = loadings @ np.random.default_rng(columns).normal(size=(COMPONENTS, columns))
     x += rng.normal(size=x.shape) * rng.lognormal(-1, 0.3, (rows, 1))
     return np.where(rng.random(x.shape) < missing, np.nan, x.round(4))
 

@@ -13,6 +13,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import psutil
+import zarr
+from dask import delayed
 from distributed import Client, LocalCluster
 
 import arraywise as aw
@@ -24,8 +26,9 @@ JOBS: dict[str, tuple[Callable[..., Any], str]] = {
     "robust_svd": (partial(aw.robust_svd, rank=COMPONENTS), "fitted"),
     "cluster": (partial(aw.cluster, k=20), "membership"),
 }
-SHAPES = {"impute": (300_000, 150), "robust_svd": (200_000, 150), "cluster": (16_000, 500)}
+SHAPES = {"impute": (400_000, 150), "robust_svd": (400_000, 150), "cluster": (16_000, 500)}
 MISSING = 0.2
+CHUNK_ROWS = 20_000
 
 
 @contextmanager
@@ -46,17 +49,30 @@ def cluster_of(workers: int, memory_limit: str = "auto") -> Iterator[Client]:
         yield client
 
 
+def lazy_matrix(rows: int, columns: int, missing: float) -> da.Array:
+    chunks = (
+        da.from_delayed(
+            delayed(simulate)(CHUNK_ROWS, columns, missing, seed), (CHUNK_ROWS, columns), float
+        )
+        for seed in range(rows // CHUNK_ROWS)
+    )
+    return da.concatenate(list(chunks))
+
+
 def speed_up(data: Path) -> None:
+    """Imputation and SVD start from a Dask array and leave their large results on the workers."""
+
     def lines() -> Iterator[list[object]]:
         for name, (call, field) in JOBS.items():
-            x = simulate(*SHAPES[name], MISSING)
-            local, seconds = timed(partial(call, x))
+            x = (simulate if name == "cluster" else lazy_matrix)(*SHAPES[name], MISSING)
+            local, seconds = timed(partial(call, np.asarray(x)))
             times = []
             for workers in (1, 2):
                 with cluster_of(workers) as client:
                     spread, elapsed = timed(partial(call, x, dask=client))
+                    found, expected = (getattr(r, field)[::100] for r in (spread, local))
+                    difference = np.abs(np.asarray(found) - expected).max()
                 times.append(elapsed)
-            difference = np.abs(getattr(spread, field) - getattr(local, field)).max()
             yield [name, x.shape, seconds, *times, times[0] / times[1], f"{difference:.0e}"]
 
     header = ["job", "shape", "threads, s", "1 worker, s", "2 workers, s"]
@@ -85,20 +101,23 @@ def traffic(data: Path) -> None:
         print_table(header, lines(client))
 
 
+def store(x: da.Array, path: Path) -> None:
+    target = zarr.create_array(
+        path, shape=x.shape, chunks=(CHUNK_ROWS, x.shape[1]), dtype=float, compressors=None
+    )
+    x.rechunk(target.chunks, method="tasks").store(target, lock=False)
+
+
 def larger_than_memory(data: Path) -> None:
     """A Zarr store in, a Zarr store out. Neither the caller nor a worker could hold it."""
-    chunk_rows, chunks, columns, limit = 20_000, 90, 100, "1200MB"
-    chunk = simulate(chunk_rows, columns, 0.05)
+    limit = "1200MB"
 
     def run_and_store(name: str, x: da.Array, path: Path, **options: str) -> None:
         call, field = JOBS[name]
-        getattr(call(x, **options), field).rechunk((chunk_rows, -1), method="tasks").to_zarr(path)
+        store(getattr(call(x, **options), field), path)
 
     def lines(client: Client, folder: Path) -> Iterator[list[object]]:
-        noise = da.random.default_rng(0).normal(
-            0, 0.05, (chunk_rows * chunks, columns), chunks=(chunk_rows, -1)
-        )
-        noise.map_blocks(partial(np.add, chunk)).to_zarr(folder / "x.zarr")
+        store(lazy_matrix(1_600_000, 100, 0.05), folder / "x.zarr")
         x, workers = da.from_zarr(folder / "x.zarr"), client.run(os.getpid)
         for name, options in (("impute", {"effort": "fast"}), ("robust_svd", {})):
             job = partial(run_and_store, name, x, folder / f"{name}.zarr", **options)

@@ -1,9 +1,11 @@
 """What runs on a Dask worker."""
 
+import ctypes
 import pickle
+import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +17,8 @@ from arraywise_server.slabs import read_only
 from arraywise_server.threads import single_threaded_blas
 
 States: TypeAlias = list[dict[str, Any]]
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,21 @@ def unseal(sealed: Sealed) -> Any:
     return sealed.content
 
 
+@cache
+def _reuse_freed_memory() -> None:
+    """Dask fixes glibc's thresholds so low that each temporary array is mapped afresh.
+
+    That doubles the time of a pass. With these, a block's temporaries are reused, while whole
+    partitions still go back to the system when Dask spills them.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+
+
 def run_item(item: Sealed, call: tuple[Callable[..., Any], tuple[Any, ...]]) -> Any:
+    _reuse_freed_memory()
     function, shared = call
     with single_threaded_blas:
         return function(item.content, *shared)
@@ -53,6 +71,7 @@ class Partition:
         add_up: bool,
     ) -> tuple[States, list[Any]]:
         """The blocks' new states, and what the function returned for them."""
+        _reuse_freed_memory()
         function, shared = pickle.loads(call)
         blocks = self._blocks(values, at_random, previous)
         with single_threaded_blas:
