@@ -84,7 +84,9 @@ grpc_handle <- function(endpoint, timeout, read_upload) {
 
 # `read(what, count)` gives exactly that much, or raises the error with which the call ended.
 response_stream <- function(response, handle, endpoint, timeout, started) {
-  is_late <- function() difftime(Sys.time(), started, units = "secs") >= timeout - CLOCK_SLACK_SECONDS
+  is_late <- function() {
+    difftime(Sys.time(), started, units = "secs") >= timeout - CLOCK_SLACK_SECONDS
+  }
   fail <- function(reason) {
     if (is_late()) {
       abort("DeadlineError", "the call did not finish within ", timeout, " s")
