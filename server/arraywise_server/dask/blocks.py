@@ -55,8 +55,7 @@ class DaskBlocks(RowBlocks):
         row_shape: tuple[int, ...],
         dtype: DTypeLike = np.float64,
     ) -> NDArray[Any]:
-        # One copy on each worker: these tasks last as long as the lazy result does.
-        call = self._context.place(cloudpickle.dumps((function, shared)))
+        call = cloudpickle.dumps((function, shared))
         pieces = [
             da.from_delayed(
                 delayed(partition.collect)(*inputs, call, dtype),
