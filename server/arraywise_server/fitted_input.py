@@ -12,6 +12,7 @@ from arraywise_core.matrix import Axis, Bools, Floats, Matrix, Names
 from arraywise_core.model import Model
 from arraywise_core.plugin import Plugin
 from arraywise_server.selection import Selection, Window
+from arraywise_server.survey import markers_of
 from arraywise_server.transform import Transform
 
 PREFIX = "input/"
@@ -38,7 +39,7 @@ class FittedInput:
     ) -> "FittedInput":
         return cls(
             transform,
-            [] if missing_values is None else np.atleast_1d(missing_values).tolist(),
+            markers_of(missing_values),
             {"rows": matrix.row_names, "columns": matrix.column_names},
             {"rows": window.rows.kept, "columns": window.columns.kept},
             np.full(matrix.shape[0], np.nan) if constants is None else constants,

@@ -57,7 +57,7 @@ def survey(matrix: Matrix, missing_values: float | list[float] | None = None) ->
             "replace it with a number or mark it as missing",
             "matrix",
         )
-    markers = [] if missing_values is None else np.atleast_1d(missing_values).tolist()
+    markers = markers_of(missing_values)
     if (counts.minima == -np.inf).any():
         markers.append(-np.inf)
     notes = []
@@ -69,6 +69,11 @@ def survey(matrix: Matrix, missing_values: float | list[float] | None = None) ->
     if not counts.rows.any():
         raise InputError("the matrix has no observed value: every cell is missing", "matrix")
     return Survey(replace(matrix, values=read_only(matrix.values)), *counts, notes)
+
+
+def markers_of(missing_values: float | list[float] | None) -> list[float]:
+    """The option `missing_values` as a list of its own."""
+    return [] if missing_values is None else np.atleast_1d(missing_values).tolist()
 
 
 def check_layout(matrix: Matrix) -> None:

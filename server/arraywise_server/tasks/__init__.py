@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from arraywise_core.findings import Findings
 from arraywise_core.model import Model
 
+CELLS = ("row", "column")
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -15,10 +15,8 @@ from arraywise_server.fitted_input import FittedInput
 from arraywise_server.selection import Selection, Window
 from arraywise_server.slabs import is_lazy, map_rows
 from arraywise_server.survey import survey
-from arraywise_server.tasks import Outcome
+from arraywise_server.tasks import CELLS, Outcome
 from arraywise_server.transform import Transform, choose_transform
-
-CELLS = ("row", "column")
 
 
 def fit(

@@ -17,10 +17,8 @@ from arraywise_server.fitted_input import FittedInput
 from arraywise_server.selection import Selection, Window
 from arraywise_server.slabs import map_rows, scan_rows
 from arraywise_server.survey import Survey, survey
-from arraywise_server.tasks import Outcome
+from arraywise_server.tasks import CELLS, Outcome
 from arraywise_server.transform import Transform, choose_transform
-
-CELLS = ("row", "column")
 
 
 class NewDataOptions(Options):
