@@ -49,6 +49,13 @@ def test_censored_gaps_are_recognised(session):
     assert session.compare(x, methods="row-means").gaps == "censored"
 
 
+def test_a_column_that_cannot_be_filled_says_nothing_of_the_kind_of_gaps(session):
+    x = planted(missing=0)[0]
+    x[:, 0] = np.nan
+    x[0] = 1
+    assert "has no gaps" in session.compare(x, methods="row-means").notes[-1]
+
+
 def test_too_small_a_matrix_is_refused():
     with pytest.raises(aw.InputError, match="too small"):
         aw.compare([[1, 2, 3], [4, 6, np.nan]])

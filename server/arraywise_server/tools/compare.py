@@ -6,19 +6,18 @@ RMSE over that of row means, so lower is better and 1 is no gain.
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from arraywise_core import Array, Bools, Findings, Floats, Imputer, Matrix
-from arraywise_core.calls import Request
+from arraywise_core import Bools, Findings, Floats, Imputer, Matrix
 from arraywise_core.errors import InputError, PluginError
 from arraywise_core.options import InputOptions
 from arraywise_server.selection import Selection, Window
 from arraywise_server.survey import survey
 from arraywise_server.tools import ToolCall
+from arraywise_server.tools._trials import Trial, completed, table
 from arraywise_server.transform import choose_transform
 
 _SOFTNESS_OF_LIMIT = 0.3  # In standard deviations of the data.
@@ -43,41 +42,6 @@ class _Score(NamedTuple):
     problem: str = ""
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """A matrix with some of its observed cells hidden."""
-
-    matrix: Matrix
-    hidden: Bools
-    truth: Floats
-
-    @classmethod
-    def hiding_lowest(cls, matrix: Matrix, keys: Floats, share: float) -> "_Trial":
-        """Hide the cells with the lowest keys, but leave each row and column two values."""
-        keys = np.where(np.isnan(matrix.values), np.inf, keys)
-        hidden = keys <= np.quantile(keys[np.isfinite(keys)], share)
-        for axis in (1, 0):
-            left = (np.isfinite(keys) & ~hidden).sum(axis=axis, keepdims=True)
-            hidden &= left >= 2
-        if hidden.sum() < _FEWEST_HIDDEN_CELLS:
-            raise InputError(
-                f"the matrix is too small to compare imputers: only {hidden.sum()} cells can be "
-                f"hidden, and at least {_FEWEST_HIDDEN_CELLS} are needed",
-                "matrix",
-            )
-        reduced = replace(matrix, values=np.where(hidden, np.nan, matrix.values))
-        return cls(reduced, hidden, matrix.values[hidden])
-
-    def marked_at_random(self, mask: Bools) -> "_Trial":
-        known = mask if self.matrix.at_random is None else mask | self.matrix.at_random
-        return replace(self, matrix=replace(self.matrix, at_random=known))
-
-    def error(self, completed: Floats) -> float:
-        row_means = np.nanmean(self.matrix.values, axis=1)[np.nonzero(self.hidden)[0]]
-        errors = completed[self.hidden] - self.truth
-        return float(np.linalg.norm(errors) / np.linalg.norm(row_means - self.truth))
-
-
 def run(call: ToolCall, options: ToolOptions) -> Findings:
     asked = [options.methods] if isinstance(options.methods, str) else options.methods
     methods = [call.registry.find(m, Imputer).name for m in asked or call.registry.names(Imputer)]
@@ -90,10 +54,10 @@ def run(call: ToolCall, options: ToolOptions) -> Findings:
     matrix = transform.forward(found, window.cut(found.matrix))
 
     noise = call.context.rng().standard_normal(matrix.shape)
-    random = _Trial.hiding_lowest(matrix, noise, options.hidden)
+    random = _hiding_lowest(matrix, noise, options.hidden)
     random = random.marked_at_random(random.hidden)
     limit_keys = matrix.values + _SOFTNESS_OF_LIMIT * np.nanstd(matrix.values) * noise
-    censored = _Trial.hiding_lowest(matrix, limit_keys, options.hidden)
+    censored = _hiding_lowest(matrix, limit_keys, options.hidden)
 
     scores = []
     for done, method in enumerate(methods):
@@ -108,37 +72,47 @@ def run(call: ToolCall, options: ToolOptions) -> Findings:
             "best": None if scores[0].problem else scores[0].method,
             "transform": transform.name,
         },
-        arrays={
-            f"ranking.{name}": Array(np.array(column), ("imputer",))
-            for name, column in zip(_Score._fields, zip(*scores, strict=True), strict=True)
-        },
+        arrays=table("ranking", "imputer", _Score._fields, scores),
         notes=[*found.notes, *notes, note],
     )
 
 
-def _impute(call: ToolCall, method: str, matrix: Matrix) -> Floats:
-    request = Request("impute", matrix, method, {"transform": "none"}, call.request.seed)
-    return call.run(request).arrays["completed"].values
+def _hiding_lowest(matrix: Matrix, keys: Floats, share: float) -> Trial:
+    """Hide the cells with the lowest keys, but leave each row and column two values."""
+    keys = np.where(np.isnan(matrix.values), np.inf, keys)
+    hidden = keys <= np.quantile(keys[np.isfinite(keys)], share)
+    for axis in (1, 0):
+        left = (np.isfinite(keys) & ~hidden).sum(axis=axis, keepdims=True)
+        hidden &= left >= 2
+    if hidden.sum() < _FEWEST_HIDDEN_CELLS:
+        raise InputError(
+            f"the matrix is too small to compare imputers: only {hidden.sum()} cells can be "
+            f"hidden, and at least {_FEWEST_HIDDEN_CELLS} are needed",
+            "matrix",
+        )
+    return Trial.hiding(matrix, hidden)
 
 
-def _score(call: ToolCall, method: str, random: _Trial, censored: _Trial) -> _Score:
+def _score(call: ToolCall, method: str, random: Trial, censored: Trial) -> _Score:
     # A first call on a corner pays for imports and compiling, which are no part of the method.
     with suppress(InputError, PluginError):
-        _impute(call, method, Matrix(censored.matrix.values[:100, :20]))
+        completed(call, method, Matrix(censored.matrix.values[:100, :20]))
     try:
         started = time.perf_counter()
-        errors = [t.error(_impute(call, method, t.matrix)) for t in (random, censored)]
+        errors = [t.error(completed(call, method, t.matrix)[t.hidden]) for t in (random, censored)]
         return _Score(method, errors[0], errors[1], (time.perf_counter() - started) / 2)
     except (InputError, PluginError) as error:
         return _Score(method, np.nan, np.nan, np.nan, str(error))
 
 
-def _kind_of_gaps(call: ToolCall, gaps: Bools, random: _Trial) -> tuple[str, str]:
+def _kind_of_gaps(call: ToolCall, gaps: Bools, random: Trial) -> tuple[str, str]:
     """Even a fit that ignores censoring predicts censored gaps lower than observed cells."""
+    # A column that is observed in constant rows alone is empty here, and is never filled.
+    gaps = gaps & ~gaps.all(axis=0)
     if not gaps.any():
         return "random", "The matrix has no gaps, so the ranking is by random hiding."
-    completed = _impute(call, "", random.marked_at_random(np.ones_like(gaps)).matrix)
-    observed, unobserved = np.sort(completed[random.hidden]), completed[gaps]
+    filled = completed(call, "", random.marked_at_random(np.ones_like(gaps)).matrix)
+    observed, unobserved = np.sort(filled[random.hidden]), filled[gaps]
     lower = 1 - np.searchsorted(observed, unobserved[~np.isnan(unobserved)]).mean() / len(observed)
     # The standard error of a rank sum, counting rows because cells of one row go together.
     error = np.sqrt(sum(1 / cells.any(axis=1).sum() for cells in (gaps, random.hidden)) / 12)

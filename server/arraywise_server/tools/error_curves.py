@@ -4,19 +4,18 @@ It shows where reconstruction breaks down, and whether noise or non-linearity li
 the RMSE over that of row means, so lower is better and 1 is no gain.
 """
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
-from arraywise_core import Array, Bools, Findings, Floats, Matrix
-from arraywise_core.calls import Request
+from arraywise_core import Findings, Floats, Matrix
 from arraywise_core.errors import InputError
 from arraywise_core.options import InputOptions
 from arraywise_server.selection import Selection, Window
 from arraywise_server.survey import survey
 from arraywise_server.tools import ToolCall
+from arraywise_server.tools._trials import Trial, completed, table
 from arraywise_server.transform import choose_transform
 
 # Dozens of fits are made, so a larger matrix is thinned along its longer side.
@@ -27,6 +26,8 @@ _MOST_TRUNCATIONS = 50
 _NONLINEAR_GAIN = 0.1
 # Above this error, there is next to nothing to reconstruct.
 _NO_GAIN = 0.95
+_SHARE_COLUMNS = ("hidden", "missing", "posterior", "truncated")
+_ITERATION_COLUMNS = ("estimate", "hidden", "iteration", "error")
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -39,39 +40,6 @@ class ToolOptions(InputOptions):
     iterations: int = Field(default=5, ge=1, description="Rounds to follow at each share.")
 
 
-@dataclass(frozen=True)
-class _Trial:
-    values: Floats
-    hidden: Bools
-    truth: Floats
-
-    @classmethod
-    def of(cls, values: Floats, keys: Floats, share: float) -> "_Trial":
-        """Hide cells whose keys are below `share`, but for the highest of each row and column."""
-        keys = np.where(np.isnan(values), -1.0, keys)
-        is_last = (keys == keys.max(axis=0)) | (keys == keys.max(axis=1, keepdims=True))
-        hidden = (keys >= 0) & (keys < share) & ~is_last
-        if hidden.sum() < _FEWEST_HIDDEN_CELLS:
-            raise InputError(
-                f"the matrix is too small for error curves: a share of {share:g} hides "
-                f"{hidden.sum()} cells, and at least {_FEWEST_HIDDEN_CELLS} are needed",
-                "shares",
-            )
-        return cls(np.where(hidden, np.nan, values), hidden, values[hidden])
-
-    def error(self, fills: Floats) -> float:
-        means = np.nanmean(self.values, axis=1)[np.nonzero(self.hidden)[0]]
-        return float(np.linalg.norm(fills - self.truth) / np.linalg.norm(means - self.truth))
-
-    def impute(self, call: ToolCall, effort: str) -> Floats:
-        options = {"transform": "none", "censoring": "none", "effort": effort}
-        request = Request(
-            "impute", Matrix(self.values), "bayes-spectral", options, call.request.seed
-        )
-        fills: Floats = call.run(request).arrays["completed"].values[self.hidden]
-        return fills
-
-
 def run(call: ToolCall, options: ToolOptions) -> Findings:
     from arraywise_plugins.bayes_spectral.trajectories import completions
 
@@ -82,18 +50,18 @@ def run(call: ToolCall, options: ToolOptions) -> Findings:
     by_iteration: list[tuple[Any, ...]] = []
     for done, share in enumerate(shares):
         call.context.progress("hiding cells", done / len(shares))
-        trial = _Trial.of(values, keys, share)
-        missing, errors = np.isnan(trial.values).mean(), {}
+        trial = _hiding_below(values, keys, share)
+        missing, errors = np.isnan(trial.matrix.values).mean(), {}
         for estimate, most in (("posterior", 0), ("truncated", _MOST_TRUNCATIONS)):
             rounds = completions(
-                trial.values, estimate, max(most, options.iterations), call.context
+                trial.matrix.values, estimate, max(most, options.iterations), call.context
             )
             errors[estimate] = [1.0, *(trial.error(filled[trial.hidden]) for filled in rounds)]
             by_iteration += [
                 (estimate, share, number, errors[estimate][min(number, len(errors[estimate]) - 1)])
                 for number in range(options.iterations + 1)
             ]
-        fills = trial.impute(call, "fast")
+        fills = _fills(call, trial, "fast")
         by_share.append((share, missing, trial.error(fills), errors["truncated"][-1]))
         if not done:
             gain = _nonlinear_gain(call, trial, fills)
@@ -111,8 +79,8 @@ def run(call: ToolCall, options: ToolOptions) -> Findings:
             "transform": transform,
         },
         arrays={
-            **_table("by_share", ("hidden", "missing", "posterior", "truncated"), by_share),
-            **_table("by_iteration", ("estimate", "hidden", "iteration", "error"), by_iteration),
+            **table("by_share", "by_share", _SHARE_COLUMNS, by_share),
+            **table("by_iteration", "by_iteration", _ITERATION_COLUMNS, by_iteration),
         },
         notes=[*notes, *_verdict(floor, breakdown, gain, limit)],
     )
@@ -135,7 +103,26 @@ def _working_values(call: ToolCall, options: ToolOptions) -> tuple[Floats, str, 
     return values[seen.any(axis=1)][:, seen.any(axis=0)], transform.name, [*found.notes, *notes]
 
 
-def _nonlinear_gain(call: ToolCall, trial: _Trial, linear: Floats) -> float:
+def _hiding_below(values: Floats, keys: Floats, share: float) -> Trial:
+    """Hide cells whose keys are below `share`, but for the highest of each row and column."""
+    keys = np.where(np.isnan(values), -1.0, keys)
+    is_last = (keys == keys.max(axis=0)) | (keys == keys.max(axis=1, keepdims=True))
+    hidden = (keys >= 0) & (keys < share) & ~is_last
+    if hidden.sum() < _FEWEST_HIDDEN_CELLS:
+        raise InputError(
+            f"the matrix is too small for error curves: a share of {share:g} hides "
+            f"{hidden.sum()} cells, and at least {_FEWEST_HIDDEN_CELLS} are needed",
+            "shares",
+        )
+    return Trial.hiding(Matrix(values), hidden)
+
+
+def _fills(call: ToolCall, trial: Trial, effort: str) -> Floats:
+    filled = completed(call, "bayes-spectral", trial.matrix, censoring="none", effort=effort)
+    return filled[trial.hidden]
+
+
+def _nonlinear_gain(call: ToolCall, trial: Trial, linear: Floats) -> float:
     """The share of the error that mixtures, or a bend in the response, take away."""
     scores = (linear - linear.mean()) / (linear.std() or 1.0)
     powers = np.vander(np.clip(scores, -4, 4), 4)
@@ -143,16 +130,9 @@ def _nonlinear_gain(call: ToolCall, trial: _Trial, linear: Floats) -> float:
     errors = trial.truth - linear
     # Each cell is judged by the curve through the others.
     bent = (errors - hat @ (errors @ powers)) / np.maximum(1 - (hat * powers).sum(axis=1), 1e-3)
-    least = min(trial.error(trial.truth - bent), trial.error(trial.impute(call, "default")))
+    least = min(trial.error(trial.truth - bent), trial.error(_fills(call, trial, "default")))
     # Below this the error is rounding.
     return max(0.0, 1 - least / trial.error(linear)) if trial.error(linear) > 1e-6 else 0.0
-
-
-def _table(name: str, columns: tuple[str, ...], rows: list[tuple[Any, ...]]) -> dict[str, Array]:
-    return {
-        f"{name}.{column}": Array(np.array(entries), (name,))
-        for column, entries in zip(columns, zip(*rows, strict=True), strict=True)
-    }
 
 
 def _verdict(floor: float, breakdown: float | None, gain: float, limit: str) -> list[str]:
