@@ -4,11 +4,11 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import IO
 
 from arraywise_core import errors
+from arraywise_core.calls import Progress
 from arraywise_server.serving import logs
 from arraywise_server.serving.limits import Size, megabytes
 from arraywise_server.serving.metrics import Metrics
@@ -31,7 +31,7 @@ class Job:
     size: Size
     request: IO[bytes]
     answer: IO[bytes]
-    on_progress: Callable[[str, float], None] = lambda stage, share: None
+    on_progress: Progress = lambda stage, share: None
     failed_at: list[str] = field(default_factory=list)
     """The innermost frames of a failure, for the log."""
     outcome: asyncio.Future[None] = field(default_factory=asyncio.Future)

@@ -31,6 +31,7 @@ class ToolOptions(Options):
 
 
 def run(call: ToolCall, options: ToolOptions) -> Findings:
+    from sklearn.metrics import confusion_matrix
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
     matrix = call.request.matrix
@@ -55,8 +56,7 @@ def run(call: ToolCall, options: ToolOptions) -> Findings:
     if (new := placed & ~labelled).any():
         probability[new] = rule.fit(known, truth).predict_proba(markers[new])
     predicted = np.where(placed, probability.argmax(axis=1), -1)
-    confusion = np.zeros((len(names), len(names)), int)
-    np.add.at(confusion, (truth, predicted[labelled]), 1)
+    confusion = confusion_matrix(truth, predicted[labelled])
     variates = (markers - known.mean(axis=0)) @ axes
     return Findings(
         values={
