@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from arraywise.results import AnalysisResult
+from arraywise.results import AnalysisResult, columns_by_table
 from arraywise.results.clustering import ClusterResult
 from arraywise.results.decomposition import Projection, SvdResult
 from arraywise.results.imputation import ImputeResult
@@ -76,6 +76,17 @@ def findings_of(result: AnalysisResult) -> list[str]:
     if not result.raw.values["converged"]:
         found.append("The fit stopped before it converged, so treat it with care.")
     return found
+
+
+def short_tables(result: AnalysisResult, most_rows: int) -> list[str]:
+    """A tool's answer is often one short table, which is worth showing whole."""
+    if type(result) is not AnalysisResult:
+        return []
+    return [
+        name
+        for name, columns in columns_by_table(result.raw).items()
+        if all(len(column.values) <= most_rows for column in columns.values())
+    ]
 
 
 def counted(count: int | np.integer[Any], noun: str) -> str:
@@ -195,15 +206,7 @@ def _clusters(result: ClusterResult) -> list[str]:
 
 
 def _small_tables(result: AnalysisResult) -> list[Any]:
-    """A tool's answer is often one short table, which is worth showing whole."""
-    if type(result) is not AnalysisResult:
-        return []
-    lengths = {
-        name.partition(".")[0]: len(array.values)
-        for name, array in result.raw.arrays.items()
-        if "." in name
-    }
-    return [getattr(result, name) for name, rows in lengths.items() if rows <= _MOST_TABLE_ROWS]
+    return [getattr(result, name) for name in short_tables(result, _MOST_TABLE_ROWS)]
 
 
 def _outline(result: AnalysisResult, name: str) -> str:
@@ -211,9 +214,7 @@ def _outline(result: AnalysisResult, name: str) -> str:
         return _brief(result.raw.values[name])
     if name in result.raw.arrays:
         return f"array of {' x '.join(map(str, result.raw.arrays[name].values.shape))}"
-    prefix = f"{name}."
-    columns = [n.removeprefix(prefix) for n in result.raw.arrays if n.startswith(prefix)]
-    return f"table of {', '.join(columns)}"
+    return f"table of {', '.join(columns_by_table(result.raw)[name])}"
 
 
 def _brief(value: object) -> str:

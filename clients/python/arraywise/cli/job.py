@@ -132,14 +132,6 @@ class Job:
         given = {name: table for name, table in tables.items() if table is not None}
         return {**self.options, **self.settings, **given}
 
-    def tables_in(
-        self, folder: Path | None, result: "AnalysisResult", suffix: str
-    ) -> dict[Path, "Table"]:
-        from arraywise.cli.outputs import in_folder
-        from arraywise.files import tables_of
-
-        return in_folder(folder, tables_of(result.raw, self.source), suffix) if folder else {}
-
     def finish(
         self,
         result: "AnalysisResult",
@@ -150,13 +142,19 @@ class Job:
         model_path: Path | None = None,
     ) -> None:
         """Write `tables`, the model, and every field of the result into `folder`; then sum up."""
-        in_folder = self.tables_in(folder, result, suffix)
+        from arraywise.cli.outputs import in_folder
+        from arraywise.display import short_tables
+        from arraywise.files import tables_of
+
+        short = short_tables(result, _MOST_ROWS_SHOWN)
+        own = tables_of(result.raw, self.source) if folder or short else {}
+        for_folder = in_folder(folder, own, suffix) if folder else {}
         record_path = folder / "result.json" if folder else None
-        self.outputs.check(*(tables or {}), *in_folder, model_path, record_path)
-        self.outputs.tables({**(tables or {}), **in_folder})
+        self.outputs.check(*(tables or {}), *for_folder, model_path, record_path)
+        self.outputs.tables({**(tables or {}), **for_folder})
         if model_path:
             self.outputs.file(model_path, result.save)
-        shown = self._short_tables(result)
+        shown = {name: own[name] for name in short}
         record = {
             "input": {**summary.input_record(self.file, self.source), "options": self.reading},
             **summary.result_record(result),
@@ -178,17 +176,3 @@ class Job:
             summary.echo_written(self.outputs.written, self.outputs.notes)
         if not result.converged:
             click.echo(f"Warning: {result.method} stopped before it converged.", err=True)
-
-    def _short_tables(self, result: "AnalysisResult") -> dict[str, "Table"]:
-        """A tool's answer is often one short table, which is worth showing whole."""
-        from arraywise.files import tables_of
-        from arraywise.results import AnalysisResult
-
-        if type(result) is not AnalysisResult:
-            return {}
-        return {
-            name: table
-            for name, table in tables_of(result.raw, self.source).items()
-            if name in result.fields and name not in result.raw.arrays
-            if table.height <= _MOST_ROWS_SHOWN
-        }

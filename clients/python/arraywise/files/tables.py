@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arraywise.files.matrix_file import MatrixFile
+from arraywise.results import columns_by_table, field_of
 from arraywise_core.calls import Result
 from arraywise_core.findings import Array
 from arraywise_core.matrix import Names
@@ -33,19 +34,17 @@ class Table:
 def tables_of(result: Result, source: MatrixFile) -> dict[str, Table]:
     """A table for each array and table. An array of three dimensions gives NAME_1, NAME_2..."""
     tables: dict[str, Table] = {}
-    grouped: dict[str, dict[str, Array]] = {}
     for name, array in result.arrays.items():
-        table, dot, column = name.partition(".")
-        if dot and len(array.dims) == 1:
-            grouped.setdefault(table, {})[column] = array
-        elif len(array.dims) <= 2:
+        if field_of(name, array) != name:
+            continue
+        if len(array.dims) <= 2:
             tables[name] = _table_of(name, array, source, result.names)
         else:
             for index in np.ndindex(array.values.shape[:-2]):
                 part = Array(array.values[index], array.dims[-2:])
                 numbered = "_".join([name, *(str(i + 1) for i in index)])
                 tables[numbered] = _table_of(name, part, source, result.names)
-    for name, columns in grouped.items():
+    for name, columns in columns_by_table(result).items():
         first = next(iter(columns.values()))
         dim = first.dims[0]
         is_labelled = dim in _CELLS or dim in result.names

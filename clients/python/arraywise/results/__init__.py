@@ -15,6 +15,19 @@ if TYPE_CHECKING:
     from arraywise.session import Session
 
 
+def field_of(name: str, array: Array) -> str:
+    """An array's own name, unless it is one-dimensional and named "table.column"."""
+    return name.partition(".")[0] if len(array.dims) == 1 else name
+
+
+def columns_by_table(raw: Result) -> dict[str, dict[str, Array]]:
+    tables: dict[str, dict[str, Array]] = {}
+    for name, array in raw.arrays.items():
+        if (table := field_of(name, array)) != name:
+            tables.setdefault(table, {})[name.removeprefix(f"{table}.")] = array
+    return tables
+
+
 class AnalysisResult:
     """`raw` holds the plain arrays; attributes carry the input's names if it was a DataFrame."""
 
@@ -31,7 +44,7 @@ class AnalysisResult:
     @property
     def fields(self) -> list[str]:
         """The names of this result's values, arrays and tables."""
-        arrays = (name.partition(".")[0] for name in self.raw.arrays)
+        arrays = (field_of(name, array) for name, array in self.raw.arrays.items())
         return list(dict.fromkeys([*self.raw.values, *arrays]))
 
     def __getattr__(self, name: str) -> Any:
@@ -111,9 +124,8 @@ class AnalysisResult:
     def _table(self, name: str) -> Any:
         import pandas as pd
 
-        prefix = f"{name}."
-        columns = {n: a for n, a in self.raw.arrays.items() if n.startswith(prefix)}
+        columns = columns_by_table(self.raw)[name]
         return pd.DataFrame(
-            {n.removeprefix(prefix): array.values for n, array in columns.items()},
+            {column: array.values for column, array in columns.items()},
             index=self._index(next(iter(columns.values())).dims[0]),
         )
