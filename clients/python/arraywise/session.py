@@ -37,8 +37,10 @@ def _adapts_containers(method: Method) -> Method:
             if os.fspath(x).lower().endswith(".rds"):
                 adapter = _ADAPTERS["rpy2"]
             else:
-                frame = importlib.import_module("arraywise.files").read_matrix(x)
-                x = replace(as_input(frame), notes=tuple(frame.attrs.get("notes", ())))
+                from arraywise.files import read_matrix
+
+                frame = read_matrix(x)
+                x = replace(as_input(frame), notes=tuple(frame.attrs["notes"]))
         if adapter is None:
             return method(self, x, *args, **kwargs)
         return importlib.import_module(adapter).call(self, method.__name__, x, *args, **kwargs)
@@ -155,7 +157,9 @@ class Session(ABC):
         if not isinstance(method, str):
             raise InputError(f"method must be the name of a plugin, not {method!r}", "method")
         if isinstance(annotations, str | os.PathLike):
-            annotations = importlib.import_module("arraywise.files").read_annotations(annotations)
+            from arraywise.files import read_annotations
+
+            annotations = read_annotations(annotations)
         session = self.session_for(x, dask)
         given = as_input(x, at_random, groups, lazy=session.is_distributed)
         request = Request(

@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from arraywise.files import arrow
 from arraywise.files.arrow import Column
+from arraywise.files.formulas import unmark_formula
 from arraywise.files.grid import Grid
 from arraywise.files.layout import (
     GEO,
@@ -25,7 +26,6 @@ from arraywise.files.layout import (
 )
 from arraywise.files.options import ReadOptions
 from arraywise.files.text import read_utf8
-from arraywise.files.vocabulary import unmark_formula
 from arraywise_core.errors import InputError
 
 # In order of preference: cells hold spaces and commas more often than tabs and semicolons.

@@ -8,7 +8,8 @@ import numpy as np
 
 from arraywise.files import arrow
 from arraywise.files.arrow import Column
-from arraywise.files.vocabulary import plain, unmark_formula
+from arraywise.files.formulas import unmark_formula
+from arraywise.files.vocabulary import plain
 from arraywise_core.matrix import Bools, Names
 
 

@@ -47,7 +47,7 @@ def matrix_of(grid: Grid, options: ReadOptions) -> MatrixFile:
     unreserved = (i for i in range(len(grid.columns)) if not _is_reserved(grid, i))
     candidates = list(chosen or grid.sample_columns or unreserved)
     candidates = [i for i in candidates if i not in carried and i != given_id]
-    if given_id is None and chosen and 0 in chosen and len(chosen) == len(grid.columns):
+    if given_id is None and len(chosen) == len(grid.columns):
         is_declared = False  # a pattern for everything still leaves the names alone
 
     decimal = options.decimal or _decimal_mark(grid, candidates)
@@ -153,9 +153,7 @@ def _side_by_side(columns: list[Floats]) -> Floats:
 
 def _find_id(grid: Grid, parsed: dict[int, Parsed], is_declared: bool) -> int:
     """The position of the row names, or -1."""
-    filled = [
-        i for i in range(len(grid.columns)) if i not in parsed or not _is_void(grid, i, parsed[i])
-    ]
+    filled = [i for i in range(len(grid.columns)) if i not in parsed or not _is_void(grid, i)]
     if not filled:
         return -1
     first = filled[0]
@@ -177,7 +175,7 @@ def _find_id(grid: Grid, parsed: dict[int, Parsed], is_declared: bool) -> int:
     return first if _holds_names(grid, first, parsed[first], rest) else later
 
 
-def _is_void(grid: Grid, column: int, parsed: Parsed) -> bool:
+def _is_void(grid: Grid, column: int) -> bool:
     """An unnamed column with nothing in it, as a margin or a trailing separator leaves."""
     is_unnamed = grid.header is not None and not grid.name(column)
     is_margin = is_unnamed or (grid.header is None and column == len(grid.columns) - 1)
@@ -241,7 +239,7 @@ def _is_sample(grid: Grid, column: int, parsed: Parsed, is_declared: bool, decim
         )
         place = grid.describe_cell(row, column)
         raise InputError(f"{place} holds {cell[:60]!r}, which is not a number; {advice}")
-    if _is_void(grid, column, parsed):
+    if _is_void(grid, column):
         return False
     if grid.header and not grid.name(column):
         raise InputError(f"column {column + 1} holds numbers but has no name in the header")

@@ -8,11 +8,12 @@ from pathlib import Path, PureWindowsPath
 
 from arraywise.files import workbook
 from arraywise.files.delimited import DelimitedText
+from arraywise.files.formulas import unmark_formula
 from arraywise.files.layout import Row
 from arraywise.files.options import ReadOptions, flag
 from arraywise.files.reading import naming_errors
 from arraywise.files.text import read_utf8, suffix_of
-from arraywise.files.vocabulary import names_annotation, names_identifiers, plain, unmark_formula
+from arraywise.files.vocabulary import names_annotation, names_identifiers, plain
 from arraywise_core.errors import InputError
 
 _GROUP_NAMES = ("group", "condition", "class", "treatment", "label")

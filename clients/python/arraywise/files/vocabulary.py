@@ -1,4 +1,4 @@
-"""Column names that say what a column is, and the mark that keeps a name from being a formula."""
+"""Column names that say what a column is."""
 
 import re
 
@@ -27,12 +27,6 @@ _ANNOTATION_WITH_FRACTIONS = re.compile(
     r"|total|sum|mean|average"
 )
 
-# A spreadsheet evaluates a cell that starts with one of these, unless it is a number or a bare
-# sign. Apostrophes already in front are included, so that the mark can be taken off again.
-_FORMULA = r"'*(?:[=@].|[-+](?!(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$).)"
-_UNMARKED = re.compile(rf"\s*{_FORMULA}", re.DOTALL)
-_MARKED = re.compile(rf"'\s*{_FORMULA}", re.DOTALL)
-
 
 def plain(name: str) -> str:
     """Without case, spaces or punctuation, which R and people change freely."""
@@ -50,11 +44,3 @@ def names_annotation(name: str) -> bool:
 
 def names_fractional_annotation(name: str) -> bool:
     return bool(_ANNOTATION_WITH_FRACTIONS.fullmatch(plain(name)))
-
-
-def mark_formula(text: str) -> str:
-    return "'" + text if _UNMARKED.match(text) else text
-
-
-def unmark_formula(text: str) -> str:
-    return text[1:] if text[:1] == "'" and _MARKED.match(text) else text

@@ -17,8 +17,8 @@ from arraywise.atomic import replacing
 from arraywise.extras import require
 from arraywise.files import arrow
 from arraywise.files.arrow import Column
+from arraywise.files.formulas import mark_formula
 from arraywise.files.tables import Table
-from arraywise.files.vocabulary import mark_formula
 from arraywise_core.errors import InputError, LimitError
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".tab": "\t", ".csv": ","}
