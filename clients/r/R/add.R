@@ -69,8 +69,7 @@ places_in <- function(x, result, name) {
   }
   kinds <- kinds[!is.na(kinds)]
   Map(function(kind, field) {
-    is_main <- field %in% c("completed", "column_markers", "labels")
-    list(kind = kind, name = if (is_main) name else paste0(name, "_", field))
+    list(kind = kind, name = if (field %in% MAIN_FIELDS) name else paste0(name, "_", field))
   }, kinds, names(kinds))
 }
 

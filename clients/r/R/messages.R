@@ -1,7 +1,8 @@
 # Converts between R values and the messages of analysis.proto.
 
-ARRAY_TYPES <- c("double", "integer", "logical", "character")
+# In the order of the enum ArrayType.
 ARRAY_FIELDS <- c(double = "doubles", integer = "ints", logical = "bools", character = "texts")
+ARRAY_TYPES <- names(ARRAY_FIELDS)
 
 contract <- new.env()
 
@@ -162,8 +163,7 @@ decode_result <- function(message, read_cells) {
 }
 
 decode_plugin <- function(message) {
-  fields <- c("name", "task", "summary", "package", "problem")
-  plugin <- lapply(stats::setNames(nm = fields), function(field) utf8(message[[field]]))
+  plugin <- lapply(PLUGIN_FIELDS, function(field) utf8(message[[field]]))
   schema <- utf8(message$options_schema)
   c(plugin, list(schema = if (nzchar(schema)) jsonlite::parse_json(schema)))
 }

@@ -67,9 +67,10 @@ describe <- function(con, timeout) {
   as_connection(con)$describe(as_timeout(timeout))
 }
 
+PLUGIN_FIELDS <- stats::setNames(nm = c("name", "task", "summary", "package", "problem"))
+
 plugin_table <- function(plugins) {
-  fields <- stats::setNames(nm = c("name", "task", "summary", "package", "problem"))
-  list2DF(lapply(fields, function(field) vapply(plugins, `[[`, "", field)))
+  list2DF(lapply(PLUGIN_FIELDS, function(field) vapply(plugins, `[[`, "", field)))
 }
 
 # The forms that an option can take, from its JSON Schema.

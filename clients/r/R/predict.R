@@ -20,7 +20,7 @@
 #' @importFrom stats predict
 #' @export
 predict.aw_result <- function(object, newdata, ...) {
-  own <- intersect(c("completed", "column_markers", "labels"), names(object))
+  own <- intersect(MAIN_FIELDS, names(object))
   if (missing(newdata) && length(own)) {
     return(object[[own[1]]])
   }

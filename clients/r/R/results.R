@@ -2,6 +2,8 @@
 
 # Arrays of labels or positions, which the server counts from 0.
 COUNTED_FROM_ZERO <- "^(labels|cluster|order)$|(_labels|\\.cluster|_order)$"
+# The main part of an imputation, of a robust SVD and of a clustering.
+MAIN_FIELDS <- c("completed", "column_markers", "labels")
 
 new_result <- function(answer, request, seed) {
   x <- request$matrix
