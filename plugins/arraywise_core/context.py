@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -61,6 +62,13 @@ class RowBlocks(ABC):
         This is for large outputs: for a lazy matrix it is a Dask array, still on the workers.
         """
 
+    @abstractmethod
+    def assign(self, **arrays: NDArray[Any]) -> None:
+        """Put each block's own rows of these arrays into its state, under the same names.
+
+        As a shared argument, an entry for every row would travel whole to every worker.
+        """
+
     def map(self, function: Callable[..., T], *shared: Any) -> list[T]:
         return list(self.stream(function, *shared))
 
@@ -77,13 +85,25 @@ def add_parts(left: Any, right: Any) -> Any:
     return type(left)(*parts) if hasattr(left, "_fields") else tuple(parts)
 
 
-def block_slices(shape: tuple[int, int], min_rows: int = 1) -> list[slice]:
+def block_slices(shape: tuple[int, int]) -> list[slice]:
     """Cut by shape alone, so that sums are the same on any number of threads or workers."""
     rows, cells = shape[0], shape[0] * shape[1]
     count = min(_USUAL_BLOCK_COUNT, cells // _FEWEST_CELLS_IN_BLOCK)
-    count = min(max(count, -(-cells // _MOST_CELLS_IN_BLOCK)), rows // min_rows)
-    count = max(1, count - count % 2)
-    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+    count = min(max(count, -(-cells // _MOST_CELLS_IN_BLOCK)), rows)
+    return even_slices(slice(0, rows), max(1, count - count % 2))
+
+
+def subdivided(slices: Iterable[slice], most_rows: int | None) -> list[slice]:
+    if most_rows is None:
+        return list(slices)
+    return [
+        part for s in slices for part in even_slices(s, max(1, -((s.start - s.stop) // most_rows)))
+    ]
+
+
+def even_slices(whole: slice, count: int) -> list[slice]:
+    bounds = (whole.start + (whole.stop - whole.start) * i // count for i in range(count + 1))
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
 @dataclass
@@ -109,5 +129,12 @@ class Context(ABC):
         return list(self.stream(function, items, *shared))
 
     @abstractmethod
-    def row_blocks(self, matrix: Matrix, min_rows: int = 1) -> RowBlocks:
-        """Place the matrix for repeated passes. For column blocks, pass `matrix.transposed()`."""
+    def row_blocks(self, matrix: Matrix, most_rows: int | None = None) -> RowBlocks:
+        """Place the matrix for repeated passes. For column blocks, pass `matrix.transposed()`.
+
+        `most_rows` makes the blocks smaller, such as to keep their temporaries in the cache.
+        """
+
+    def hold(self, matrix: Matrix) -> Matrix:
+        """Compute a lazy matrix once, and keep it on the workers. The engine does so for input."""
+        return matrix

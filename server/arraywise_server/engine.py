@@ -76,9 +76,11 @@ class Engine:
 
         try:
             with self.executor.context(request.seed, report, check) as context:
-                if not job.blockwise:
+                if job.blockwise:
+                    matrix = context.hold(request.matrix)
+                else:
                     matrix = in_memory(request.matrix, context.memory_limit)
-                    request = replace(request, matrix=matrix)
+                request = replace(request, matrix=matrix)
                 return _result(request, job, job.run(request, context))
         except PluginError as error:
             raise PluginError(f"{job.method} failed: {error}") from error.__cause__

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from arraywise_core.calls import Progress
-from arraywise_core.context import Block, Context, RowBlocks, block_slices
+from arraywise_core.context import Block, Context, RowBlocks, block_slices, subdivided
 from arraywise_core.matrix import Matrix
 from arraywise_server.slabs import read_only
 
@@ -24,7 +24,15 @@ T = TypeVar("T")
 
 @cache
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, or the container's quota, rounded up, if less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = cores or 1
+    container = Path("/sys/fs/cgroup/cpu.max")
+    if container.exists():
+        quota, period = container.read_text().split()
+        if quota.isdigit():
+            cores = min(cores, -(-int(quota) // int(period)))
+    return cores
 
 
 @cache
@@ -95,12 +103,12 @@ class ThreadContext(Context):
             self.check()
             yield running.popleft().result()
 
-    def row_blocks(self, matrix: Matrix, min_rows: int = 1) -> RowBlocks:
-        blocks = [cut_block(matrix, rows) for rows in block_slices(matrix.shape, min_rows)]
-        return _LocalBlocks(self, blocks)
+    def row_blocks(self, matrix: Matrix, most_rows: int | None = None) -> RowBlocks:
+        slices = subdivided(block_slices(matrix.shape), most_rows)
+        return _LocalBlocks(self, [_cut_block(matrix, rows) for rows in slices])
 
 
-def cut_block(matrix: Matrix, rows: slice) -> Block:
+def _cut_block(matrix: Matrix, rows: slice) -> Block:
     at_random = None if matrix.at_random is None else read_only(matrix.at_random[rows])
     return Block(rows.start, read_only(matrix.values[rows]), at_random)
 
@@ -127,6 +135,10 @@ class _LocalBlocks(RowBlocks):
 
         self.map(store)
         return stacked
+
+    def assign(self, **arrays: NDArray[Any]) -> None:
+        for block in self.blocks:
+            block.state.update({name: array[block.rows] for name, array in arrays.items()})
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import uuid
 
 import numpy as np
 import pytest
@@ -80,6 +81,42 @@ def test_dask_array_uses_the_current_client(cluster, x):
         assert_same(result, aw.robust_svd(x, rank=3))
 
 
+@pytest.mark.parametrize("center", ["column", "grand"])
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose], ids=["tall", "wide"])
+def test_lazy_svd_matches_for_each_centre_and_shape(cluster, x, center, turn):
+    with cluster.as_current():
+        result = aw.robust_svd(da.from_array(turn(x), chunks=1000), rank=3, center=center)
+        assert_same(result, aw.robust_svd(turn(x), rank=3, center=center))
+
+
+def logged_source(x, folder, rows, seconds=0):
+    """Leaves a file in `folder` each time that a chunk is read."""
+
+    def read(chunk):
+        (folder / uuid.uuid4().hex).touch()
+        time.sleep(seconds)
+        return chunk
+
+    return da.from_array(x, chunks=(rows, -1)).map_blocks(read, meta=x[:0])
+
+
+@pytest.mark.parametrize(("call", "field"), [(aw.impute, "completed"), (aw.robust_svd, "cleaned")])
+def test_a_lazy_source_is_read_once(cluster, x, tmp_path, call, field):
+    source = logged_source(x, tmp_path, 700)
+    with cluster.as_current():
+        getattr(call(source), field).compute()
+    assert len(list(tmp_path.iterdir())) == source.npartitions
+
+
+def test_a_timeout_stops_the_reading_of_a_lazy_source(cluster, x, tmp_path):
+    source = logged_source(x, tmp_path, 10, seconds=0.1)
+    with pytest.raises(aw.DeadlineError):
+        aw.impute(source, dask=cluster, timeout=0.5)
+    while any(cluster.processing().values()):
+        time.sleep(0.1)
+    assert len(list(tmp_path.iterdir())) < source.npartitions
+
+
 def test_dask_array_without_a_cluster_is_read_into_memory(x):
     assert_same(aw.impute(da.from_array(x[:100])), aw.impute(x[:100]))
 
@@ -126,6 +163,16 @@ def test_each_pass_gets_its_own_large_arguments(cluster, x):
         for value in range(3):
             found = blocks.map(lambda block, shared: shared[0], np.full(100_000, value))
             assert set(found) == {value}
+
+
+def test_blocks_get_only_their_own_rows_of_assigned_arrays(cluster, x):
+    with context_on(cluster) as context:
+        blocks = context.row_blocks(Matrix(x), most_rows=400)
+        blocks.assign(number=np.arange(len(x)))
+        blocks.assign(other=x[:, 0])
+        for rows, numbers in blocks.map(lambda block: (block.rows, block.state["number"])):
+            assert 0 < len(numbers) <= 400
+            np.testing.assert_array_equal(numbers, np.arange(len(x))[rows])
 
 
 def test_cancelling_stops_further_tasks(cluster, tmp_path):

@@ -21,7 +21,7 @@ from arraywise_core import (
     Imputer,
     Matrix,
 )
-from arraywise_core.context import block_slices
+from arraywise_core.context import block_slices, subdivided
 from arraywise_server.engine import Engine
 from arraywise_server.registry import Registry
 from arraywise_server.selection import Selection
@@ -129,12 +129,12 @@ def test_blocks_keep_their_state_and_sum_alike_on_any_threads():
     np.testing.assert_allclose(sums[0], x.sum(axis=0))
 
 
-@given(st.integers(1, 10**6), st.integers(1, 5000), st.integers(1, 3000))
-def test_blocks_cover_each_row_once(rows, columns, min_rows):
-    slices = block_slices((rows, columns), min_rows)
+@given(st.integers(1, 10**6), st.integers(1, 5000), st.integers(50, 3000))
+def test_blocks_cover_each_row_once(rows, columns, most_rows):
+    slices = subdivided(block_slices((rows, columns)), most_rows)
     assert [s.start for s in slices] == [0, *(s.stop for s in slices[:-1])]
     assert slices[-1].stop == rows
-    assert min(s.stop - s.start for s in slices) >= min(rows, min_rows)
+    assert all(0 < s.stop - s.start <= most_rows for s in slices)
 
 
 @given(st.permutations(range(8)), st.integers(1, 8))
@@ -193,3 +193,17 @@ def test_results_and_errors_survive_pickling():
     assert copy.completed.equals(result.completed)
     assert copy.draws(1)[0].equals(result.draws(1)[0])
     assert pickle.loads(pickle.dumps(aw.InputError("wrong", "k"))).field == "k"
+
+
+def test_only_a_one_dimensional_array_with_a_dot_in_its_name_is_a_column_of_a_table():
+    def impute(matrix, options, context):
+        arrays = {
+            "fit.weights": Array(np.ones(matrix.shape), ("row", "column")),
+            "steps.loss": Array(np.arange(3.0), ("step",)),
+        }
+        return Imputation(np.zeros(matrix.shape), arrays=arrays)
+
+    result = run_plugin(Imputer, impute, planted()[0])
+    fields = {name: getattr(result, name) for name in result.fields}
+    assert fields["fit.weights"].shape == result.completed.shape
+    assert fields["steps"].to_dict("list") == {"loss": [0, 1, 2]}

@@ -106,7 +106,8 @@ def _residuals(fit: Alternation, frame: Frame, long: Side, short: Side) -> Float
     else:
         basis = replace(basis, scale=np.minimum(basis.scale, short.verdict.orthogonal_cutoff))
     step, width = replace(fit.step, basis=basis), len(basis.scale)
-    residuals = frame.blocks.collect(standardised_residuals, step, long_scale, row_shape=(width,))
+    frame.blocks.assign(final_scale=long_scale)
+    residuals = frame.blocks.collect(standardised_residuals, step, row_shape=(width,))
     return residuals.T if frame.is_transposed else residuals
 
 

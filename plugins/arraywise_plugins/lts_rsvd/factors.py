@@ -78,7 +78,8 @@ def scree(
 
     long, short = (columns, rows) if frame.is_transposed else (rows, columns)
     cells = pick(short, _WIDEST_SCREE)
-    gram, count = frame.blocks.sum(_residual_gram, fit.step, long, cells)
+    frame.blocks.assign(sound=long)
+    gram, count = frame.blocks.sum(_residual_gram, fit.step, cells)
     squares = np.maximum(np.linalg.eigvalsh(gram)[::-1], 0) * size / max(count, 1) / CONSISTENCY
     extra = min(_TERMS_PAST_THE_RANK, max(len(cells) - rank - fit.basis.lines_have_level, 0))
     d = np.concatenate([fitted, np.minimum(np.sqrt(squares[:extra]), fitted[-1])])
@@ -86,9 +87,9 @@ def scree(
     return Spectrum(d * factors.unit, d**2 / max(total, size * frame.floor**2))
 
 
-def _residual_gram(block: Block, step: Step, lines: Bools, cells: Ints) -> tuple[Floats, float]:
+def _residual_gram(block: Block, step: Step, cells: Ints) -> tuple[Floats, float]:
     y = step.values(block)
     y -= block.state["coefficients"] @ step.basis.design.T
     weights, residuals = kernels.weighted(y, np.sqrt(block.state["kept"]))
-    weights, residuals = (part[lines[block.rows]][:, cells] for part in (weights, residuals))
+    weights, residuals = (part[block.state["sound"]][:, cells] for part in (weights, residuals))
     return residuals.T @ residuals, float(np.vdot(weights, weights))

@@ -10,7 +10,6 @@ import numpy as np
 
 from arraywise_core import Block, Bools, Context, Floats, Ints, Matrix, RowBlocks
 from arraywise_plugins.lts_rsvd import LtsOptions, kernels
-from arraywise_plugins.lts_rsvd.slabs import Slabs
 from arraywise_plugins.lts_rsvd.spread import MAD_TO_SD, line_medians
 
 _MEAN_DEVIATION_TO_SD = 1.2533
@@ -19,6 +18,9 @@ _RESOLUTION = 1e-6
 _ROUNDING = 64 * np.finfo(np.float64).eps
 _SAMPLE_CELLS = 130_000
 _SAMPLE_LINES = (600, 2000)
+# A block's temporaries should stay in the cache. But each block returns sums for the whole short
+# side, which must not outweigh its own work.
+_CELLS_IN_BLOCK, _LINES_IN_WIDE_BLOCK = 110_000, 400
 
 
 class Margin(NamedTuple):
@@ -68,7 +70,7 @@ class Frame:
     def of(cls, matrix: Matrix, options: LtsOptions, context: Context) -> "Frame":
         row_count, column_count = matrix.shape
         is_transposed = column_count > row_count
-        blocks = Slabs(context.row_blocks(matrix))
+        blocks = _small_blocks(matrix, context)
         median, mad, deviation = np.concatenate(blocks.map(_summarise), axis=1)
         is_sparse = bool(np.count_nonzero(deviation) > 2 * np.count_nonzero(mad))
         usable = (deviation if is_sparse else mad) > 0
@@ -86,7 +88,7 @@ class Frame:
 
         if is_transposed:
             matrix = matrix.transposed()
-            blocks = Slabs(context.row_blocks(matrix))
+            blocks = _small_blocks(matrix, context)
         picked = pick(
             np.ones(column_count, bool) if is_transposed else usable, _sample_size(matrix)
         )
@@ -110,6 +112,10 @@ def pick(eligible: Bools, count: int) -> Ints:
     if len(positions) <= count:
         return positions
     return np.sort(np.random.default_rng(0).choice(positions, count, replace=False))
+
+
+def _small_blocks(matrix: Matrix, context: Context) -> RowBlocks:
+    return context.row_blocks(matrix, max(_CELLS_IN_BLOCK // matrix.shape[1], _LINES_IN_WIDE_BLOCK))
 
 
 def _sample_size(matrix: Matrix) -> int:

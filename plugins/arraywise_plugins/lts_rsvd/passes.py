@@ -69,8 +69,9 @@ class Lines(NamedTuple):
         return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def place(block: Block, long: Margin, usable_lines: int) -> int:
-    margin = long.take(block.rows)
+def begin(block: Block, usable_lines: int) -> int:
+    """The block's state holds the fields of its lines' `Margin`."""
+    margin = Margin(*(block.state[name] for name in Margin._fields))
     share = _REPORTING_LINES / usable_lines
     drawn = np.random.default_rng(block.start).random(len(block.values)) < share
     block.state.update(margin=margin, reports=drawn & margin.usable, weight=margin.usable * 1.0)
@@ -130,9 +131,9 @@ def lines_of(block: Block, basis: Basis) -> Lines:
     return Lines(markers, level.sum(axis=1), state["weight"], scale, *state["scales"][1:])
 
 
-def standardised_residuals(block: Block, step: Step, scale: Floats) -> Floats:
-    """Leave-one-out residuals over their standard deviation, given a `scale` for every line."""
-    y, basis = step.values(block), step.basis
-    coefficients, squares, *_ = squared_residuals(y, block.state["kept"], scale[block.rows], basis)
+def standardised_residuals(block: Block, step: Step) -> Floats:
+    """Leave-one-out residuals over their standard deviation, given each line's `final_scale`."""
+    y, basis, state = step.values(block), step.basis, block.state
+    coefficients, squares, *_ = squared_residuals(y, state["kept"], state["final_scale"], basis)
     y -= coefficients @ basis.design.T
     return np.copysign(np.sqrt(squares, out=squares), y, out=squares)

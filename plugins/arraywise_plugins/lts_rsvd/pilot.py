@@ -9,7 +9,7 @@ from arraywise_core import Block, Floats
 from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation import Alternation, Level, principal_axes
 from arraywise_plugins.lts_rsvd.frame import Frame, pick, standardised
-from arraywise_plugins.lts_rsvd.passes import Lines, Step, lines_of, place
+from arraywise_plugins.lts_rsvd.passes import Lines, Step, begin, lines_of
 from arraywise_plugins.lts_rsvd.regression import Basis, Scales
 from arraywise_plugins.lts_rsvd.spread import Spread
 from arraywise_plugins.lts_rsvd.trimmed import trimmed_start
@@ -52,7 +52,8 @@ class Pilot:
         self.cells = pick(frame.short.usable, max(_WIDEST_SAMPLE, 2 * (options.rank or 0)))
         self.block = block = Block(0, np.ascontiguousarray(frame.sample[:, self.cells]))
         lines, width = self.block.values.shape
-        place(self.block, frame.sample_lines, lines)
+        block.state.update(frame.sample_lines._asdict())
+        begin(block, lines)
 
         long, short = ("column", "row") if frame.is_transposed else ("row", "column")
         # Between rows in different units, only a row's own level is additive.

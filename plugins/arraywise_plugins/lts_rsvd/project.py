@@ -94,8 +94,8 @@ def project(model: Model, matrix: Matrix, context: Context) -> Findings:
         spread.distances(lines.distance / inflation, lines.freedom) + unplaced,
         spread.cutoff(reference.false_alarm_rate / 2),
     )
-    scale = np.minimum(lines.scale, inflation * verdict.orthogonal_cutoff)
-    residuals = blocks.collect(passes.standardised_residuals, step, scale, row_shape=(rows,)).T
+    blocks.assign(final_scale=np.minimum(lines.scale, inflation * verdict.orthogonal_cutoff))
+    residuals = blocks.collect(passes.standardised_residuals, step, row_shape=(rows,)).T
     cutoff = cell_cutoff(reference.false_alarm_rate)
     notes = []
     if len(scant := np.flatnonzero(in_use <= step.basis.design.shape[1])):

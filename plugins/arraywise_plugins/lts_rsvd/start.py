@@ -12,7 +12,7 @@ import numpy as np
 from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation import Alternation
 from arraywise_plugins.lts_rsvd.frame import Frame
-from arraywise_plugins.lts_rsvd.passes import place, refit
+from arraywise_plugins.lts_rsvd.passes import begin, refit
 from arraywise_plugins.lts_rsvd.pilot import Pilot
 from arraywise_plugins.lts_rsvd.scores import foreign_lines
 
@@ -34,7 +34,8 @@ def robust_start(frame: Frame, options: LtsOptions) -> tuple[Alternation, list[s
     basis = pilot.whole_basis()
     step = replace(pilot.fit.step, basis=basis, short=frame.short)
     fit = replace(pilot.fit, total=frame.blocks.sum, step=step, passes=0)
-    frame.blocks.sum(place, frame.long, np.count_nonzero(frame.long.usable))
+    frame.blocks.assign(**frame.long._asdict())
+    frame.blocks.sum(begin, np.count_nonzero(frame.long.usable))
     fit.restart(basis.noise.typical)
     # The long lines are weighed first, so that bad ones never count against a short line.
     frame.blocks.sum(refit, step)

@@ -3,9 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
-from uuid import uuid4
 
 import cloudpickle
 import dask.array as da
@@ -14,10 +12,9 @@ from dask.delayed import delayed
 from distributed import futures_of
 from numpy.typing import DTypeLike, NDArray
 
-from arraywise_core.context import RowBlocks, add_parts, block_slices
+from arraywise_core.context import RowBlocks, add_parts
 from arraywise_core.matrix import Matrix
-from arraywise_server.dask.lazy import in_row_chunks
-from arraywise_server.dask.work import Partition
+from arraywise_server.dask.work import Partition, Sealed
 from arraywise_server.slabs import is_lazy
 
 if TYPE_CHECKING:
@@ -25,18 +22,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Few large partitions cost least to schedule, but a worker spills and reloads whole ones.
-_MOST_BYTES_IN_PARTITION = 1 << 27
-_PARTITIONS_IN_MEMORY_OF_THREAD = 32
-
 
 class DaskBlocks(RowBlocks):
     """A pass is one task for each partition, and Dask runs it where that partition's rows are."""
 
-    def __init__(self, context: "DaskContext", matrix: Matrix, min_rows: int) -> None:
+    def __init__(self, context: "DaskContext", matrix: Matrix, most_rows: int | None) -> None:
         self._context = context
         self._is_lazy = is_lazy(matrix.values)
-        self._partitions = self._partition(block_slices(matrix.shape, min_rows), matrix)
+        self._partitions = context.partitions(matrix.shape, most_rows)
         self._values = self._place_rows(matrix.values)
         self._masks = self._place_rows(matrix.at_random)
         self._steps: list[Any] = [None] * len(self._partitions)
@@ -67,6 +60,10 @@ class DaskBlocks(RowBlocks):
         stacked: NDArray[Any] = da.concatenate(pieces)
         return stacked if self._is_lazy else np.asarray(stacked)
 
+    def assign(self, **arrays: NDArray[Any]) -> None:
+        own = [Sealed({n: a[p.rows] for n, a in arrays.items()}) for p in self._partitions]
+        self._steps = self._context.client.map(Partition.assign, *self._inputs(), own, pure=False)
+
     def _pass(
         self, function: Callable[..., Any], shared: tuple[Any, ...], add_up: bool
     ) -> Iterator[Any]:
@@ -84,22 +81,11 @@ class DaskBlocks(RowBlocks):
     def _inputs(self) -> tuple[list[Any], ...]:
         return self._partitions, self._values, self._masks, self._steps
 
-    def _partition(self, slices: list[slice], matrix: Matrix) -> list[Partition]:
-        workers, threads = self._context.workers.values(), self._context.threads
-        memory = min((worker["memory_limit"] or np.inf) / worker["nthreads"] for worker in workers)
-        size = min(_MOST_BYTES_IN_PARTITION, memory / _PARTITIONS_IN_MEMORY_OF_THREAD)
-        count = min(len(slices), threads * int(np.ceil(matrix.values.nbytes / size / threads)))
-        bounds = (len(slices) * i // count for i in range(count + 1))
-        return [Partition(slices[start:stop]) for start, stop in pairwise(bounds)]
-
     def _place_rows(self, array: Any) -> list[Any]:
         if array is None:
             return [None] * len(self._partitions)
         context, rows = self._context, [partition.rows for partition in self._partitions]
         if is_lazy(array):
-            chunked = in_row_chunks(array, tuple(r.stop - r.start for r in rows))
-            # Under keys of its own, since other graphs may fuse the same chunks differently.
-            own = chunked.map_blocks(np.ascontiguousarray, name=f"rows-{uuid4()}")
-            return sorted(futures_of(context.client.persist(own)), key=lambda f: f.key)
+            return sorted(futures_of(context.held(array, rows)), key=lambda future: future.key)
         slots = [name for name, w in context.workers.items() for _ in range(w["nthreads"])]
         return [context.place(array[r], slots[i % len(slots)]) for i, r in enumerate(rows)]

@@ -5,22 +5,25 @@ therefore rebuild whatever a lost worker held, by running its tasks again.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import dask
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, futures_of
 
 from arraywise_core.calls import Progress
-from arraywise_core.context import Context, RowBlocks
+from arraywise_core.context import Context, RowBlocks, block_slices, even_slices, subdivided
 from arraywise_core.errors import InputError, LimitError, UnavailableError
 from arraywise_core.matrix import Matrix
 from arraywise_server.dask.blocks import DaskBlocks
-from arraywise_server.dask.work import Sealed, run_item, unseal
+from arraywise_server.dask.lazy import in_row_chunks
+from arraywise_server.dask.work import Partition, Sealed, run_item, unseal
+from arraywise_server.slabs import is_lazy
 from arraywise_server.threads import single_threaded_blas, usable_memory
 
 T = TypeVar("T")
@@ -35,6 +38,10 @@ _SECONDS_TO_FIND_CLUSTER = 10
 _SECONDS_BETWEEN_CHECKS = 0.1
 # Dask pauses a worker at 80% of its memory, and a task needs room besides its input.
 _SHARE_OF_WORKER_FOR_ONE_VALUE = 0.6
+# Few large partitions cost least to schedule, but a worker spills and reloads whole ones.
+_MOST_BYTES_IN_PARTITION = 1 << 27
+_PARTITIONS_IN_MEMORY_OF_THREAD = 32
+_HELD = "arraywise-rows"
 
 
 class DaskExecutor:
@@ -83,8 +90,34 @@ class DaskContext(Context):
         tasks = (self.client.submit(run_item, Sealed(item), call, pure=False) for item in items)
         return self.results(tasks, ahead=4 * self.threads)
 
-    def row_blocks(self, matrix: Matrix, min_rows: int = 1) -> RowBlocks:
-        return DaskBlocks(self, matrix, min_rows)
+    def row_blocks(self, matrix: Matrix, most_rows: int | None = None) -> RowBlocks:
+        return DaskBlocks(self, matrix, most_rows)
+
+    def hold(self, matrix: Matrix) -> Matrix:
+        rows = [partition.rows for partition in self.partitions(matrix.shape)]
+        arrays = {"values": matrix.values, "at_random": matrix.at_random}
+        return replace(matrix, **{n: self.held(a, rows) for n, a in arrays.items() if is_lazy(a)})
+
+    def partitions(self, shape: tuple[int, int], most_rows: int | None = None) -> list[Partition]:
+        """Equally many for each thread. Their bounds do not depend on `most_rows`."""
+        slices, workers = block_slices(shape), self.workers.values()
+        memory = min((worker["memory_limit"] or np.inf) / worker["nthreads"] for worker in workers)
+        size = min(_MOST_BYTES_IN_PARTITION, memory / _PARTITIONS_IN_MEMORY_OF_THREAD)
+        rounds = int(np.ceil(8 * shape[0] * shape[1] / size / self.threads))
+        groups = even_slices(slice(0, len(slices)), min(len(slices), self.threads * rounds))
+        return [Partition(subdivided(slices[group], most_rows)) for group in groups]
+
+    def held(self, array: Any, rows: list[slice]) -> Any:
+        """A lazy array, computed into one chunk on the workers for each slice of rows."""
+        chunked = in_row_chunks(array, tuple(part.stop - part.start for part in rows))
+        if chunked.name.startswith(_HELD):
+            return chunked
+        # Under keys of its own, since other graphs may fuse the same chunks differently.
+        own = chunked.map_blocks(np.ascontiguousarray, name=f"{_HELD}-{uuid4()}")
+        held = self.client.persist(own)
+        for _ in self._finished(futures_of(held), ahead=len(rows)):
+            pass
+        return held
 
     def place(self, value: Any, worker: str | None = None) -> Future[Any]:
         """Send a value to the cluster once, for any number of tasks."""
@@ -101,23 +134,27 @@ class DaskContext(Context):
         return future
 
     def results(self, tasks: Iterable[Future[Any]], ahead: int) -> Iterator[Any]:
+        with closing(self._finished(tasks, ahead)) as finished:
+            yield from (task.result() for task in finished)
+
+    def _finished(self, tasks: Iterable[Future[Any]], ahead: int) -> Generator[Future[Any]]:
         """In order, with at most `ahead` tasks submitted and unread. Leaving cancels the rest."""
         pending: deque[Future[Any]] = deque()
         try:
             for task in tasks:
                 pending.append(task)
                 if len(pending) >= ahead:
-                    yield self._first_result(pending)
+                    yield self._first_finished(pending)
             while pending:
-                yield self._first_result(pending)
+                yield self._first_finished(pending)
         finally:
             if pending:
                 self.client.cancel(list(pending))
 
-    def _first_result(self, pending: deque[Future[Any]]) -> Any:
+    def _first_finished(self, pending: deque[Future[Any]]) -> Future[Any]:
         self.check()
         while not pending[0].done():
             with suppress(TimeoutError):
                 pending[0].exception(timeout=_SECONDS_BETWEEN_CHECKS)
             self.check()
-        return pending.popleft().result()
+        return pending.popleft()

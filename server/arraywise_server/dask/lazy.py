@@ -1,6 +1,8 @@
 """The engine's row-wise steps for Dask and Zarr arrays, which stay on the cluster."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import dask.array as da
@@ -10,15 +12,16 @@ from dask.delayed import delayed
 from numpy.typing import DTypeLike, NDArray
 
 from arraywise_core.errors import InputError
+from arraywise_server.slabs import is_lazy, map_rows, scan_rows
 
 T = TypeVar("T")
 
-# Small against a worker's memory, since a step holds several temporaries of this size.
+# How much of a Zarr array one task reads.
 _CELLS_IN_CHUNK = 1 << 21
 
 
 def as_lazy_matrix(x: Any) -> Any:
-    """Doubles in chunks of whole rows."""
+    """A Dask array of doubles."""
     if len(x.shape) != 2:
         raise InputError(f"the matrix must have 2 dimensions, not {len(x.shape)}", "matrix")
     if x.dtype.kind not in "fiub":
@@ -27,7 +30,7 @@ def as_lazy_matrix(x: Any) -> Any:
         raise InputError("the Dask array's shape is unknown; call compute_chunk_sizes()", "matrix")
     chunks = (max(1, _CELLS_IN_CHUNK // max(1, x.shape[1])), -1)
     array = x if isinstance(x, da.Array) else da.from_array(x, chunks=chunks, name=False)
-    return in_row_chunks(array, chunks[0]).map_blocks(_as_doubles, meta=np.empty((0, 0)))
+    return array.map_blocks(_as_doubles, meta=np.empty((0, 0)))
 
 
 def in_row_chunks(array: Any, rows: int | tuple[int, ...]) -> Any:
@@ -40,16 +43,22 @@ def in_row_chunks(array: Any, rows: int | tuple[int, ...]) -> Any:
 
 def scan_lazy_rows(function: Callable[..., T], *arrays: Any) -> list[T]:
     pieces = zip(*(array.to_delayed().ravel() for array in _aligned(arrays)), strict=True)
-    return list(compute(*(delayed(function)(*piece) for piece in pieces)))
+    scans = compute(*(delayed(scan_rows)(function, *piece) for piece in pieces))
+    return list(chain.from_iterable(scans))
 
 
 def map_lazy_rows(
     function: Callable[..., Any], arrays: Sequence[Any], columns: int, dtype: DTypeLike
 ) -> NDArray[Any]:
-    aligned = _aligned(arrays)
+    # What the caller holds is sent now, so that computing the result sends no data.
+    aligned = [
+        chunked if is_lazy(given) else chunked.persist()
+        for given, chunked in zip(arrays, _aligned(arrays), strict=True)
+    ]
+    in_slabs = partial(map_rows, function, columns=columns, dtype=dtype)
     chunks = (aligned[0].chunks[0], (columns,))
     meta = np.empty((0, 0), dtype)
-    stacked: NDArray[Any] = da.map_blocks(function, *aligned, chunks=chunks, meta=meta)
+    stacked: NDArray[Any] = da.map_blocks(in_slabs, *aligned, chunks=chunks, meta=meta)
     return stacked
 
 

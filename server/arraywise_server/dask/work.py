@@ -79,6 +79,20 @@ class Partition:
             answers = [reduce(add_parts, returned)] if add_up else list(returned)
         return [block.state for block in blocks], answers
 
+    def assign(
+        self,
+        values: Floats,
+        at_random: Bools | None,
+        previous: tuple[States, Any] | None,
+        arrays: Sealed,
+    ) -> tuple[States, None]:
+        """`arrays` have this partition's rows."""
+        blocks = self._blocks(values, at_random, previous)
+        for block in blocks:
+            local = self._local(block.rows)
+            block.state.update({name: array[local] for name, array in arrays.content.items()})
+        return [block.state for block in blocks], None
+
     def collect(
         self,
         values: Floats,
@@ -90,12 +104,15 @@ class Partition:
         _, answers = self.step(values, at_random, previous, call, add_up=False)
         return np.concatenate(answers).astype(dtype, copy=False)
 
+    def _local(self, rows: slice) -> slice:
+        return slice(rows.start - self.rows.start, rows.stop - self.rows.start)
+
     def _blocks(
         self, values: Floats, at_random: Bools | None, previous: tuple[States, Any] | None
     ) -> list[Block]:
         blocks = []
         for i, rows in enumerate(self.slices):
-            local = slice(rows.start - self.rows.start, rows.stop - self.rows.start)
+            local = self._local(rows)
             mask = None if at_random is None else read_only(at_random[local])
             # A copy, because Dask may run this step again from the same previous state.
             state = dict(previous[0][i]) if previous else {}

@@ -46,8 +46,10 @@ def fit(
     if options.rank not in (None, len(d)):
         raise PluginError(f"it returned {len(d)} components instead of {options.rank}")
     values = found.matrix.values
-    rows_center = np.broadcast_to(center, (len(values), center.shape[1]))
-    fitted = map_rows(partial(_fit_rows, v * d), values, u, rows_center)
+    if center.shape[1] == 1:
+        fitted = map_rows(partial(_fit_rows, v * d), values, u, center)
+    else:
+        fitted = map_rows(partial(_fit_rows, v * d, center=center), values, u)
     flags = arrays.get("outlying_cells", Array(np.zeros((len(values), 1), bool), CELLS)).values
     arrays["column_markers"] = Array(v * d, ("column", "component"))
     arrays["fitted"] = Array(fitted, CELLS)
