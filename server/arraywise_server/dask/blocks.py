@@ -87,5 +87,4 @@ class DaskBlocks(RowBlocks):
         context, rows = self._context, [partition.rows for partition in self._partitions]
         if is_lazy(array):
             return sorted(futures_of(context.held(array, rows)), key=lambda future: future.key)
-        slots = [name for name, w in context.workers.items() for _ in range(w["nthreads"])]
-        return [context.place(array[r], slots[i % len(slots)]) for i, r in enumerate(rows)]
+        return [context.place(array[part], i) for i, part in enumerate(rows)]

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import dask
+import dask.array as da
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client, Future, KilledWorker, futures_of
+from distributed import Client, Future, KilledWorker
 
 from arraywise_core.calls import Progress
 from arraywise_core.context import Context, RowBlocks, block_slices, even_slices, subdivided
@@ -112,15 +113,18 @@ class DaskContext(Context):
         chunked = in_row_chunks(array, tuple(part.stop - part.start for part in rows))
         if chunked.name.startswith(_HELD):
             return chunked
-        # Under keys of its own, since other graphs may fuse the same chunks differently.
-        own = chunked.map_blocks(np.ascontiguousarray, name=f"{_HELD}-{uuid4()}")
-        held = self.client.persist(own)
-        for _ in self._finished(futures_of(held), ahead=len(rows)):
-            pass
-        return held
+        # Left to itself, the scheduler keeps a chunk wherever it was made, and shares are uneven.
+        name, chunks = f"{_HELD}-{uuid4()}", self.client.compute([*chunked.to_delayed().ravel()])
+        placed = [
+            self.client.submit(np.ascontiguousarray, chunk, key=(name, i, 0), **self._home(i))
+            for i, chunk in enumerate(chunks)
+        ]
+        del chunks
+        graph = {task.key: task for task in self._finished(placed, ahead=len(rows))}
+        return da.Array(graph, name, chunked.chunks, meta=np.empty((0, 0), chunked.dtype))
 
-    def place(self, value: Any, worker: str | None = None) -> Future[Any]:
-        """Send a value to the cluster once, for any number of tasks."""
+    def place(self, value: Any, partition: int | None = None) -> Future[Any]:
+        """Send a value to the cluster once, for any number of tasks, or for one partition's."""
         smallest = min(worker["memory_limit"] or np.inf for worker in self.workers.values())
         if (size := sizeof(value)) > _SHARE_OF_WORKER_FOR_ONE_VALUE * smallest:
             raise LimitError(
@@ -129,13 +133,18 @@ class DaskContext(Context):
                 f"{size / _SHARE_OF_WORKER_FOR_ONE_VALUE / 1e6:.0f} MB",
                 "matrix",
             )
-        where = {"workers": worker, "allow_other_workers": True} if worker else {}
+        where = {} if partition is None else self._home(partition)
         future: Future[Any] = self.client.submit(unseal, Sealed(value), pure=False, **where)
         return future
 
     def results(self, tasks: Iterable[Future[Any]], ahead: int) -> Iterator[Any]:
         with closing(self._finished(tasks, ahead)) as finished:
             yield from (task.result() for task in finished)
+
+    def _home(self, partition: int) -> dict[str, Any]:
+        """Partitions go to the threads in turn. Another worker takes over if that one is lost."""
+        slots = [name for name, worker in self.workers.items() for _ in range(worker["nthreads"])]
+        return {"workers": slots[partition % len(slots)], "allow_other_workers": True}
 
     def _finished(self, tasks: Iterable[Future[Any]], ahead: int) -> Generator[Future[Any]]:
         """In order, with at most `ahead` tasks submitted and unread. Leaving cancels the rest."""
