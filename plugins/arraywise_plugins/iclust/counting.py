@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arraywise_core import Ints
-from arraywise_plugins.iclust.arrays import Codes, Singles, aligned, frozen
+from arraywise_plugins.iclust.arrays import Codes, Positions, Singles, aligned, frozen
 from arraywise_plugins.iclust.extrapolation import CountTable, count_table
 from arraywise_plugins.iclust.lanes import TILE, add_row, count_matches
 from arraywise_plugins.jit import kernel
@@ -41,24 +41,26 @@ class Binned(NamedTuple):
 
     def information(self, rows: Ints, first_tile: int = 0, margin: float = 0) -> Singles:
         """I(x; z) for each x in `rows` and each z from a tile onward, in bits."""
-        return self._estimate([rows], first_tile, margin)
+        return self._estimate(rows[None], np.full(len(rows), first_tile * TILE), margin)
 
-    def interaction(self, x: Ints, y: Ints, first_tile: int = 0, margin: float = 0) -> Singles:
-        """For each pair (x, y), the multi-information with each z less the three pairwise terms."""
-        return self._estimate([x, y], first_tile, margin)
+    def interaction(self, x: Ints, y: Ints, firsts: Ints, margin: float = 0) -> Singles:
+        """For each pair (x, y), the multi-information with each z less the three pairwise terms.
 
-    def _estimate(self, given: list[Ints], first_tile: int, margin: float) -> Singles:
-        bins, joint = int(self.bins.max()), self.codes[given[0]]
-        for rows in given[1:]:
-            codes = self.codes[rows]
-            joint = np.where((joint < 0) | (codes < 0), np.int8(-1), joint * np.int8(bins) + codes)
-        given_bins = self.bins[np.array(given)]
-        tiles = self.tiles[first_tile:]
-        found = np.empty((len(joint), len(tiles) * TILE), np.float32)
+        The columns run from the least of `firsts`. Before a pair's own first z, they may be NaN.
+        """
+        return self._estimate(np.array([x, y]), firsts, margin)
+
+    def _estimate(self, given: Ints, firsts: Ints, margin: float) -> Singles:
+        bins, given_bins = int(self.bins.max()), self.bins[given]
+        first_tile, skipped = divmod(int(firsts.min()), TILE)
+        tiles, width = self.tiles[first_tile:], len(self.codes) - first_tile * TILE
+        found = np.full((len(firsts), len(tiles) * TILE), np.nan, np.float32)
         # Under independence, 2 n ln(2) times an estimate is chi-squared.
         spread = margin * np.sqrt(2 * (given_bins - 1).prod(axis=0)) / (2 * np.log(2))
         _fill(
-            *_samples_by_bin(joint, bins ** len(given)),
+            *_samples_by_bin(frozen(self.codes), np.array(given, np.int64, order="C"), bins),
+            firsts - first_tile * TILE,
+            width,
             frozen(tiles),
             bins,
             *_margins(bins, len(given) + 1),
@@ -69,14 +71,32 @@ class Binned(NamedTuple):
             frozen(self.bins[first_tile * TILE :]),
             found,
         )
-        return found[:, : len(self.codes) - first_tile * TILE]
+        return found[:, skipped:width]
 
 
-def _samples_by_bin(codes: Codes, bins: int) -> tuple[Ints, Ints]:
-    """Each row's samples in order of bin, gaps first, and where each bin begins and ends."""
-    cells = codes + np.arange(1, len(codes) * (bins + 1), bins + 1)[:, None]
-    counts = np.bincount(cells.ravel(), minlength=len(codes) * (bins + 1))
-    return np.argsort(codes, axis=1, kind="stable"), counts.reshape(len(codes), -1).cumsum(axis=1)
+@kernel
+def _samples_by_bin(codes: Codes, given: Ints, bins: int) -> tuple[Positions, Ints]:
+    """For each column of `given`: the samples in order of those rows' joint bin, gaps first, and
+    where each bin ends."""
+    count, size = given.shape[1], codes.shape[1]
+    samples = np.empty((count, size), np.int32)
+    ends = np.zeros((count, bins ** len(given) + 1), np.int64)
+    joint = np.empty(size, np.int16)
+    for i in range(count):
+        joint[:] = 0
+        for row in given[:, i]:
+            own = codes[row]
+            for j in range(size):
+                joint[j] = -1 if (joint[j] < 0) | (own[j] < 0) else joint[j] * bins + own[j]
+        filled, listed = ends[i], samples[i]
+        for j in range(size):
+            filled[np.uint16(joint[j] + 1)] += 1
+        filled[:] = np.cumsum(filled) - filled
+        for j in range(size):
+            cell = np.uint16(joint[j] + 1)
+            listed[np.uint64(filled[cell])] = j
+            filled[cell] += 1
+    return samples, ends
 
 
 @cache
@@ -104,8 +124,10 @@ def _margins(bins: int, variables: int) -> tuple[Ints, Singles]:
 
 @kernel
 def _fill(
-    samples: Ints,
+    samples: Positions,
     ends: Ints,
+    firsts: Ints,
+    width: int,
     tiles: Codes,
     bins: int,
     additions: Ints,
@@ -121,7 +143,11 @@ def _fill(
     flat, shared, total = counts.reshape(-1), counts[-1], np.empty(TILE, np.float32)
     for t in range(len(tiles)):
         tile, z_bins = tiles[t], tile_bins[t * TILE : (t + 1) * TILE]
+        last_lane = min(width - t * TILE, TILE)
         for row in range(len(samples)):
+            first_lane = max(firsts[row] - t * TILE, 0) // 4 * 4
+            if first_lane >= last_lane:
+                continue
             for i in range(len(flat)):
                 flat[i] = 0
             listed = samples[row]
@@ -134,7 +160,7 @@ def _fill(
             for i in range(len(additions)):
                 add_row(counts, additions[i, 0], additions[i, 1])
             # Four lanes at a time, so that the look-ups do not wait for one another.
-            for lane in range(0, TILE, 4):
+            for lane in range(max(first_lane, 0), last_lane, 4):
                 a, b = starts[shared[lane]], starts[shared[lane + 1]]
                 c, d = starts[shared[lane + 2]], starts[shared[lane + 3]]
                 sum_a = sum_b = sum_c = sum_d = np.float32(0)
@@ -153,4 +179,4 @@ def _fill(
                 noise = np.sqrt(z_bins[lane] - np.float32(1)) / (n - np.float32(0.5) * cells)
                 value = total[lane] / n - spread_of_row * noise
                 is_enough = n >= np.float32(FEWEST_SAMPLES_IN_CELL) * cells
-                out[lane] = value if is_enough else np.float32(np.nan)
+                out[lane] = value if is_enough & (lane >= first_lane) else np.float32(np.nan)

@@ -15,7 +15,6 @@ from scipy.special import chdtri
 from arraywise_core import Context, Floats, Ints
 from arraywise_plugins.iclust import TripletOptions
 from arraywise_plugins.iclust.counting import Binned
-from arraywise_plugins.iclust.lanes import TILE
 from arraywise_plugins.iclust.sweeps import NO_TRIPLETS, State, Triplets
 
 _TRIPLETS_IN_TASK = 1 << 21
@@ -122,11 +121,11 @@ def _margin(binned: Binned, examined: int) -> float:
 def _scan(task: tuple[int, Ints, Ints], scan: _Scan) -> tuple[Triplets, Floats, bool]:
     number, x, y = task
     # An exact scan takes each triplet once, as x < y < z.
-    first_tile = 0 if scan.weight else (int(y[0]) + 1) // TILE
+    firsts = np.zeros_like(y) if scan.weight else y + 1
     views = zip(scan.binnings, scan.margins, strict=True)
-    found = reduce(np.fmax, (b.interaction(x, y, first_tile, margin) for b, margin in views))
+    found = reduce(np.fmax, (b.interaction(x, y, firsts, margin) for b, margin in views))
     pair, z = np.nonzero(found > 0 if any(scan.margins) else ~np.isnan(found))
-    values, z = found[pair, z], z + first_tile * TILE
+    values, z = found[pair, z], z + firsts.min()
     wanted = (z != x[pair]) & (z != y[pair]) if scan.weight else z > y[pair]
     pair, z, values = pair[wanted], z[wanted], values[wanted]
 

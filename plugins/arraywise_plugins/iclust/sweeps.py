@@ -138,9 +138,8 @@ def _interactions(s: Similarity, q: Floats, i: int, joint: Floats) -> None:
 
 @summing_kernel
 def _move(s: Similarity, state: State, i: int, target: Floats, joint: Floats) -> None:
-    q, linked = state.q, state.linked
-    items = s.link_items[s.link_ends[i] : s.link_ends[i + 1]]
-    weights = s.link_weights[s.link_ends[i] : s.link_ends[i + 1]]
+    q, linked, count = state.q, state.linked, 0
+    changed, changes = np.empty(len(target), np.uint32), np.empty(len(target))
     for c in range(len(target)):
         change = target[c] - q[i, c]
         if change != 0:
@@ -149,9 +148,13 @@ def _move(s: Similarity, state: State, i: int, target: Floats, joint: Floats) ->
                 2 * linked[i, c] + (target[c] + q[i, c]) * s.diagonal[i]
             )
             state.triplet_sums[c] += 3 * change * joint[c]
-            q[i, c] = target[c]
-            for at in range(len(items)):
-                linked[np.uint32(items[at]), c] += change * weights[at]
+            q[i, c], changed[count], changes[count] = target[c], c, change
+            count += 1
+    # Each linked item's sums are fetched from memory once, whatever the number of changes.
+    for at in range(np.uint64(s.link_ends[i]), np.uint64(s.link_ends[i + 1])):
+        item, weight = np.uint32(s.link_items[at]), s.link_weights[at]
+        for j in range(count):
+            linked[item, changed[j]] += changes[j] * weight
 
 
 @kernel
@@ -193,26 +196,29 @@ def _hard_sweep(s: Similarity, state: State) -> int:
 @kernel
 def _soft_sweep(s: Similarity, state: State, temperature: float) -> int:
     q, sizes, k, moved = state.q, state.sizes, len(state.sizes), 0
-    joint, target = np.empty(k), np.empty(k)
+    joint, target, coldness = np.zeros(k), np.empty(k), 1 / temperature
+    pair_sums, triplet_sums = state.pair_sums, state.triplet_sums
     for i in range(len(q)):
-        _interactions(s, q, i, joint)
+        if len(s.triplet_weights):
+            _interactions(s, q, i, joint)
         # q(c|i) is proportional to q(c) exp((r s(c;i) - (r - 1) s(c)) / T).
-        highest = -np.inf
+        own, linked, diagonal = q[i], state.linked[i], s.diagonal[i]
         for c in range(k):
-            n = sizes[c]
-            pairs = 2 * (state.linked[i, c] + q[i, c] * s.diagonal[i]) - state.pair_sums[c] / n
-            triplets = (3 * joint[c] - 2 * state.triplet_sums[c] / n) / n
-            target[c] = (pairs + triplets) / (n * temperature) if n > _EMPTY else -np.inf
+            each = 1 / sizes[c]
+            pairs = 2 * (linked[c] + own[c] * diagonal) - pair_sums[c] * each
+            triplets = (3 * joint[c] - 2 * triplet_sums[c] * each) * each
+            target[c] = (pairs + triplets) * each * coldness if sizes[c] > _EMPTY else -np.inf
+        highest, total = -np.inf, 0.0
+        for c in range(k):
             highest = max(highest, target[c])
-        total = 0.0
         for c in range(k):
             # Exact zeros spare most clusters the update of their sums.
             exponent = target[c] - highest
             target[c] = sizes[c] * np.exp(exponent) if exponent > -25 else 0.0
             total += target[c]
-        largest = 0.0
+        largest, share = 0.0, 1 / total
         for c in range(k):
-            target[c] /= total
+            target[c] *= share
             largest = max(largest, abs(target[c] - q[i, c]))
         # The step points uphill, but can overshoot unless s is a kernel: shorten it until F rises.
         for _ in range(_MOST_HALVINGS):
@@ -223,8 +229,8 @@ def _soft_sweep(s: Similarity, state: State, temperature: float) -> int:
                 change = target[c] - q[i, c]
                 if change != 0:
                     rise += _gain(state, i, c, change, s.diagonal[i], joint[c])
-                    own = _xlogx(target[c]) - _xlogx(q[i, c])
-                    rise -= temperature * (own - _xlogx(sizes[c] + change) + _xlogx(sizes[c]))
+                    entropy = _xlogx(target[c]) - _xlogx(own[c])
+                    rise -= temperature * (entropy - _xlogx(sizes[c] + change) + _xlogx(sizes[c]))
             if rise >= 0:
                 _move(s, state, i, target, joint)
                 moved += rise > _NEGLIGIBLE_RISE * temperature

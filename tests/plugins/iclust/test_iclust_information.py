@@ -72,7 +72,7 @@ def test_pairs_and_interaction_add_up_to_the_multi_information():
     x, y, z = codes[:, (codes >= 0).all(axis=0)]
     expected = sum(map(direct_entropy, (x, y, z))) - direct_entropy(x, y, z)
     pairs = Binned.of(np.stack([x, y, z])).information(np.arange(3))
-    interaction = Binned.of(codes).interaction(np.array([0]), np.array([1]))[0, 2]
+    interaction = Binned.of(codes).interaction(*np.array([[0], [1], [0]]))[0, 2]
     assert pairs[np.triu_indices(3, 1)].sum() + interaction == pytest.approx(expected, abs=1e-4)
 
 

@@ -110,7 +110,7 @@ def test_a_plain_result_is_a_fixed_point_of_the_formula_on_true_information(meth
         dense = dense[:, :, None] + dense[:, None, :] + dense[None, :, :]
         for i, j in permutations(range(12), 2):
             others = np.setdiff1d(range(12), [i, j])
-            dense[i, j, others] += binned.interaction(np.array([i]), np.array([j]))[0, others]
+            dense[i, j, others] += binned.interaction(*np.array([[i], [j], [0]]))[0, others]
     temperature = 0.04 * dense.ndim
     result = aw.cluster(x, 3, method, normalize=False, temperature=temperature)
     q = result.membership
