@@ -127,7 +127,7 @@ class GaussianFit:
 
 def _expect(block: Block, model: Gaussian, curve: DetectionCurve | None, count: int) -> _Sums:
     gaps = model.tame(Gaps.in_block(block))
-    solution = model.solve(gaps, curve)
+    solution = model.solve(gaps, curve, with_variances=False)
     weights = robust_weights(solution.conditional.scale, count / len(model.mean))
     weighted = solution.deviations * np.sqrt(weights)[:, None]
     share = len(weights) / count

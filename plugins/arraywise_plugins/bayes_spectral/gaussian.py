@@ -10,12 +10,17 @@ from scipy.special import gammaln
 from arraywise_core import Floats, Ints
 from arraywise_plugins.bayes_spectral.detection import DetectionCurve
 from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps
-from arraywise_plugins.bayes_spectral.kernels import solve_gaps
+from arraywise_plugins.bayes_spectral.kernels import solve_gaps, solve_observed
 
 TAILS = np.array([3.0, 4.0, 6.0, 9.0, 15.0, 30.0, 100.0, 1000.0])
 """The degrees of freedom to choose from. At 3 a row with one value still has a finite variance."""
 
 _NOTHING = np.empty((0, 0))
+# A row costs the cube of its number of gaps, or else of its number of values. The second way is
+# taken from this share and number of gaps, if there are enough such rows to pay for its setting up.
+_MOSTLY_MISSING, _FEWEST_SPARSE_GAPS, _FEWEST_SPARSE_ROWS = 0.55, 16, 16
+# It subtracts from the whole variance, so this share of each column's must be left unexplained.
+_LEAST_UNEXPLAINED = 1e-4
 
 
 class Solution(NamedTuple):
@@ -51,21 +56,30 @@ class Gaussian:
     def tame(self, gaps: Gaps) -> Gaps:
         return gaps.tamed(self.mean, np.sqrt(np.diag(self.covariance)))
 
-    def solve(self, gaps: Gaps, curve: DetectionCurve | None = None) -> Solution:
+    def solve(
+        self, gaps: Gaps, curve: DetectionCurve | None = None, with_variances: bool = True
+    ) -> Solution:
+        """Unless `with_variances`, those in `conditional` may be NaN."""
         deviations = gaps.put(gaps.values - self.mean, 0.0)
         origin = self.mean[gaps.columns]
         shift, per_gap = np.empty((1, len(origin))), np.empty((5, len(origin)))
         spread, distance = np.zeros_like(self.precision), np.empty(len(deviations))
         limits = _NOTHING if curve is None else curve.limits(gaps, origin)
-        distance[gaps.order], _ = self._solve(
-            gaps,
-            gaps.order,
-            deviations[gaps.order],
-            shift,
-            np.zeros_like(gaps.order),
-            per_gap,
-            spread,
-            limits,
+        # A detection limit acts through the covariance of the gaps, which only the first way has.
+        split = len(distance) if curve else self._first_sparse(gaps, gaps.order)
+        rows, sparse = np.split(gaps.order, [split])
+        if len(sparse):
+            variance, inverses = per_gap[0], np.zeros_like(spread)
+            variance[:] = np.nan
+            distance[sparse], _ = self._solve_sparse(
+                *(gaps, sparse, deviations[sparse], shift, np.zeros_like(sparse)),
+                *(variance if with_variances else np.empty(0), inverses),
+            )
+            per_gap[3], per_gap[4] = shift[0], variance
+            explained = self.covariance @ (inverses + np.tril(inverses, -1).T) @ self.covariance
+            spread += np.tril(len(sparse) * self.covariance - (explained + explained.T) / 2)
+        distance[rows], _ = self._solve(
+            gaps, rows, deviations[rows], shift, np.zeros_like(rows), per_gap, spread, limits
         )
         scale = row_scale(self.tail, distance, gaps.observed)
         stretch = (scale * variance_of_t(self.tail, gaps.observed))[gaps.rows]
@@ -89,9 +103,16 @@ class Gaussian:
         `rows` keep the order of `gaps.order`, and each has its place, a row of `out`. Returns their
         squared Mahalanobis distances, and the log determinants of their gaps' precisions.
         """
-        return self._solve(
-            gaps, rows, filled[rows] - self.mean, out, places, _NOTHING, _NOTHING, _NOTHING
+        deviations, at = filled[rows] - self.mean, self._first_sparse(gaps, rows)
+        found = self._solve(
+            gaps, rows[:at], deviations[:at], out, places[:at], _NOTHING, _NOTHING, _NOTHING
         )
+        if at == len(rows):
+            return found
+        distance, log_determinant = self._solve_sparse(
+            gaps, rows[at:], deviations[at:], out, places[at:], np.empty(0), _NOTHING
+        )
+        return np.append(found[0], distance), np.append(found[1], log_determinant)
 
     def shift_all(self, gaps: Gaps, filled: Floats) -> Floats:
         out = np.empty((1, len(gaps.flat)))
@@ -149,6 +170,38 @@ class Gaussian:
             *(distance, log_determinant, self.tail, per_gap, spread, limits),
         )
         return distance, log_determinant
+
+    def _first_sparse(self, gaps: Gaps, rows: Ints) -> int:
+        """From which of these rows, in `gaps.order`, it is cheaper to solve for observed cells."""
+        size = len(self.mean)
+        fewest = max(_MOSTLY_MISSING * size, _FEWEST_SPARSE_GAPS)
+        count = np.count_nonzero(size - gaps.observed[rows] >= fewest)
+        is_worth_it = count >= _FEWEST_SPARSE_ROWS and bool(
+            np.all(self.residual_sd**2 > _LEAST_UNEXPLAINED * np.diag(self.covariance))
+        )
+        return len(rows) - (int(count) if is_worth_it else 0)
+
+    def _solve_sparse(
+        self,
+        gaps: Gaps,
+        rows: Ints,
+        deviations: Floats,
+        shifts: Floats,
+        places: Ints,
+        variance: Floats,
+        inverses: Floats,
+    ) -> tuple[Floats, Floats]:
+        distance, log_determinant = np.empty((2, len(rows)))
+        solve_observed(
+            np.require(self.covariance, requirements=["C", "W"]),
+            *(gaps.starts, gaps.columns, rows, deviations, shifts, np.ascontiguousarray(places)),
+            *(distance, log_determinant, variance, inverses),
+        )
+        return distance, log_determinant + self._log_determinant
+
+    @cached_property
+    def _log_determinant(self) -> float:
+        return float(np.linalg.slogdet(self.precision)[1])
 
 
 def invert(matrix: Floats) -> Floats:

@@ -73,6 +73,42 @@ def _invert_factored(work: Floats, size: int) -> None:
 
 
 @kernel
+def _gather(
+    work: Floats, size: int, lane: int, matrix: Floats, cells: Ints, side: Floats, sign: float
+) -> None:
+    """Load a lane with the system of some cells, padded to `size` with the identity."""
+    for i in range(len(cells)):
+        source = np.uint64(cells[i])
+        for j in range(i + 1):
+            work[np.uint64(i * size + j), lane] = matrix[source, np.uint64(cells[np.uint64(j)])]
+        work[size * size + i, lane] = sign * side[source]
+    for i in range(len(cells), size):
+        for j in range(i + 1):
+            work[i * size + j, lane] = i == j
+        work[size * size + i, lane] = 0.0
+
+
+@kernel
+def _scatter(work: Floats, size: int, lane: int, total: Floats, cells: Ints) -> None:
+    """Add a lane's lower triangle to that of `total`, at these rows and columns."""
+    for i in range(len(cells)):
+        target = np.uint64(cells[i])
+        for j in range(i + 1):
+            total[target, np.uint64(cells[np.uint64(j)])] += work[np.uint64(i * size + j), lane]
+
+
+@kernel
+def _log_determinant(work: Floats, size: int, lane: int, count: int) -> float:
+    """Of a lane that is factored."""
+    total, product = 0.0, 1.0
+    for i in range(count):
+        product *= work[i * size + i, lane]
+        if not 1e-100 < product < 1e100:
+            total, product = total + math.log(product), 1.0
+    return -2 * (total + math.log(product))
+
+
+@kernel
 def _tilt(limits: Floats, gap: int, shift: float, variance: float) -> tuple[float, float]:
     """How being missing, or known to be detected, moves a normal value.
 
@@ -149,29 +185,17 @@ def solve_gaps(
         side = size * size
         for lane in range(LANES):
             at = first + min(lane, used - 1)
-            start, count = starts[rows[at]], starts[rows[at] + 1] - starts[rows[at]]
-            for i in range(count):
-                source = np.uint64(columns[start + i])
-                for j in range(i + 1):
-                    gathered = precision[source, np.uint64(columns[np.uint64(start + j)])]
-                    work[np.uint64(i * size + j), lane] = gathered
-                work[side + i, lane] = -pull[at, source]
-            for i in range(count, size):
-                for j in range(i + 1):
-                    work[i * size + j, lane] = i == j
-                work[side + i, lane] = 0.0
+            cells = columns[starts[rows[at]] : starts[rows[at] + 1]]
+            _gather(work, size, lane, precision, cells, pull[at], -1.0)
         _factor_and_solve(work, size)
         for lane in range(used):
             at = first + lane
-            start, total, product = starts[rows[at]], 0.0, 1.0
-            for i in range(starts[rows[at] + 1] - start):
+            start, count = starts[rows[at]], starts[rows[at] + 1] - starts[rows[at]]
+            for i in range(count):
                 shifts[places[at], start + i] = work[side + i, lane]
                 distance[at] += work[side + i, lane] * pull[at, columns[start + i]]
-                product *= work[i * size + i, lane]
-                if not 1e-100 < product < 1e100:
-                    total, product = total + math.log(product), 1.0
             distance[at] = max(distance[at], 0.0)
-            log_determinant[at] = -2 * (total + math.log(product))
+            log_determinant[at] = _log_determinant(work, size, lane, count)
         if not len(per_gap):
             continue
         _invert_factored(work, size)
@@ -193,14 +217,82 @@ def solve_gaps(
                     steps[0, lane], steps[1, lane] = scale * slope, scale * bend
             _condition_on_step(work, size, i, steps)
         for lane in range(used):
-            start = starts[rows[first + lane]]
-            for i in range(starts[rows[first + lane] + 1] - start):
+            start, stop = starts[rows[first + lane]], starts[rows[first + lane] + 1]
+            for i in range(stop - start):
                 per_gap[3, start + i] = work[side + i, lane]
                 per_gap[4, start + i] = work[i * size + i, lane]
-                target = np.uint64(columns[start + i])
-                for j in range(i + 1):
-                    gained = work[np.uint64(i * size + j), lane]
-                    spread[target, np.uint64(columns[np.uint64(start + j)])] += gained
+            _scatter(work, size, lane, spread, columns[start:stop])
+
+
+@kernel
+def solve_observed(
+    covariance: Floats,
+    starts: Ints,
+    columns: Ints,
+    rows: Ints,
+    deviations: Floats,
+    shifts: Floats,
+    places: Ints,
+    distance: Floats,
+    log_determinant: Floats,
+    variance: Floats,
+    inverses: Floats,
+) -> None:
+    """`solve_gaps` for rows that are mostly gaps, from the covariance of their observed cells.
+
+    `log_determinant` is that covariance's. Unless they are empty, the lower triangle of `inverses`
+    gains its inverse, and `variance` gets each gap's at unit scale.
+    """
+    width = len(covariance)
+    most = width - starts[rows[0] + 1] + starts[rows[0]]
+    work, seen = np.empty((most * (most + 2), LANES)), np.empty((LANES, width), np.int64)
+    counts, is_gap, means = np.empty(LANES, np.int64), np.empty(width, np.bool_), np.empty(width)
+    for first in range(0, len(rows), LANES):
+        used = min(LANES, len(rows) - first)
+        size = width - starts[rows[first] + 1] + starts[rows[first]]
+        side = size * size
+        for lane in range(LANES):
+            at, count = first + min(lane, used - 1), 0
+            is_gap[:] = False
+            for gap in range(starts[rows[at]], starts[rows[at] + 1]):
+                is_gap[columns[gap]] = True
+            for j in range(width):
+                seen[lane, count] = j
+                count += not is_gap[j]
+            counts[lane] = count
+            _gather(work, size, lane, covariance, seen[lane, :count], deviations[at], 1.0)
+        _factor_and_solve(work, size)
+        for lane in range(used):
+            at, means[:], total = first + lane, 0.0, 0.0
+            for i in range(counts[lane]):
+                weight, across = work[side + i, lane], covariance[seen[lane, i]]
+                total += weight * deviations[at, seen[lane, i]]
+                for j in range(width):
+                    means[j] += weight * across[j]
+            for gap in range(starts[rows[at]], starts[rows[at] + 1]):
+                shifts[places[at], gap] = means[columns[gap]] - deviations[at, columns[gap]]
+            distance[at] = max(total, 0.0)
+            log_determinant[at] = _log_determinant(work, size, lane, counts[lane])
+        if not len(inverses):
+            continue
+        _invert_factored(work, size)
+        for lane in range(used):
+            count, row = counts[lane], rows[first + lane]
+            _scatter(work, size, lane, inverses, seen[lane, :count])
+            if not len(variance):
+                continue
+            inverse, given = np.empty((count, count)), np.empty((count, width))
+            for i in range(count):
+                for j in range(count):
+                    inverse[i, j] = work[i * size + j, lane]
+                for j in range(width):
+                    given[i, j] = covariance[seen[lane, i], j]
+            solved, means[:] = np.dot(inverse, given), 0.0
+            for i in range(count):
+                for j in range(width):
+                    means[j] += solved[i, j] * given[i, j]
+            for gap in range(starts[row], starts[row + 1]):
+                variance[gap] = covariance[columns[gap], columns[gap]] - means[columns[gap]]
 
 
 @kernel

@@ -55,7 +55,7 @@ class Mixtures:
                     )
                 )
                 room -= count
-        spread = model.solve(source.view.gaps).spread / len(filled)
+        spread = model.solve(source.view.gaps, with_variances=False).spread / len(filled)
         spread += np.tril(spread, -1).T
         weights = robust_weights(source.view.conditional.scale, len(filled) / len(spread))
         shared = (filled - model.mean, weights, spread, model, model.covariance)

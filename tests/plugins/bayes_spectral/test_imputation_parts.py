@@ -107,3 +107,33 @@ def test_sampled_rows_are_distinct_and_in_range(count, most):
     assert 0 < len(rows) <= most
     assert (np.diff(rows) > 0).all()
     assert rows[-1] < count
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_are_mostly_gaps_agree_with_the_plain_formulas(seed):
+    """Full, middling, sparse and empty rows together, so that both ways of solving are taken."""
+    x, covariance, full, _ = draw_case(seed, 90, 37, 0)
+    x[np.random.default_rng(seed).random(x.shape) < np.linspace(-0.1, 1.1, 90)[:, None]] = np.nan
+    gaps = Gaps.of(x)
+    assert 16 < full._first_sparse(gaps, gaps.order) < 74
+    means, blocks = zip(*(condition_plainly(r, full.mean, covariance) for r in x), strict=True)
+    spread, distances = np.zeros_like(covariance), []
+    for row, block in zip(x - full.mean, blocks, strict=True):
+        seen = ~np.isnan(row)
+        spread[np.ix_(~seen, ~seen)] += block
+        distances.append(row[seen] @ np.linalg.solve(covariance[seen][:, seen], row[seen]))
+
+    solution = full.solve(gaps)
+    np.testing.assert_allclose(solution.conditional.fills, np.concatenate(means), atol=1e-9)
+    variances = np.concatenate([np.diag(block) for block in blocks])
+    np.testing.assert_allclose(solution.conditional.variance, variances, rtol=1e-8)
+    np.testing.assert_allclose(solution.distance, distances, atol=1e-9)
+    for found in (solution, full.solve(gaps, with_variances=False)):
+        np.testing.assert_allclose(found.spread, np.tril(spread), atol=1e-9)
+
+    shifts, places = np.empty((1, len(gaps.flat))), np.zeros(len(x), int)
+    distance, log_determinant = full.shift(gaps, gaps.order, gaps.filled(3.0), shifts, places)
+    np.testing.assert_allclose(3 + shifts[0], np.concatenate(means), atol=1e-9)
+    np.testing.assert_allclose(distance, np.array(distances)[gaps.order], atol=1e-8)
+    expected = np.array([-np.linalg.slogdet(block)[1] for block in blocks])
+    np.testing.assert_allclose(log_determinant, expected[gaps.order], atol=1e-8)
