@@ -16,6 +16,7 @@ from arraywise_plugins.bayes_spectral.holdout import calibrate, choose_folds, po
 from arraywise_plugins.bayes_spectral.low_rank import LowRank
 from arraywise_plugins.bayes_spectral.predictor import Parameters
 from arraywise_plugins.bayes_spectral.rank import rank_posterior
+from arraywise_plugins.bayes_spectral.support import supported_rank
 from arraywise_plugins.bayes_spectral.variational import LowRankFit
 from arraywise_plugins.bayes_spectral.view import View
 
@@ -46,6 +47,8 @@ _MOST_FOLDS = 4
 # In a small matrix the held-out cells may be what keeps a component alive, so the factor form
 # starts again once it has them back.
 _CELLS_FOR_FRESH_START = 20_000
+# With no more than this share observed, the rank is checked against the residuals.
+_SHARE_THAT_NEEDS_SUPPORT = 0.8
 
 HeldOut: TypeAlias = dict[str, Floats]
 """What is known of the held-out cells, which run along the last axis of each entry."""
@@ -157,18 +160,32 @@ def fit(
     calibration, error_factor = calibrate(errors, earlier, *np.concatenate(stated, axis=1))
     base = fits.gaussian or fits.low_rank
     assert base is not None
-    # With few rows, the noise in a full covariance passes for components.
-    counted = factored if factored and factored.rank < factored.most_rank else base
-    share = 1 - np.isnan(sample.values).mean()
-    evidence = matrix.shape[0] * (share**2 if counted is fits.gaussian else 1)
     return Fitted(
         replace(parameters, weights=weights, calibration=calibration),
-        rank_posterior(counted.spectrum(), max(evidence, matrix.shape[1]), share),
+        _rank_posterior(base, factored, sample.values, matrix.shape[0]),
         base.iterations,
         base.converged,
         error_factor,
         float(np.sqrt(np.mean(errors**2) if len(errors) else np.mean(columns.sd**2))),
     )
+
+
+def _rank_posterior(
+    base: GaussianFit | LowRankFit, factored: LowRankFit | None, sample: Floats, count: int
+) -> Floats:
+    # With few rows, the noise in a full covariance passes for components.
+    counted = factored if factored and factored.rank < factored.most_rank else base
+    share, spectrum = 1 - np.isnan(sample).mean(), counted.spectrum()
+    evidence = max(count * (share**2 if isinstance(counted, GaussianFit) else 1), len(spectrum))
+    posterior = rank_posterior(spectrum, evidence, share)
+    if share > _SHARE_THAT_NEEDS_SUPPORT:
+        return posterior
+    most_probable = int(posterior.argmax())
+    rank = supported_rank(sample, counted.columns, counted.model.factors(), most_probable)
+    if rank == most_probable:
+        return posterior
+    spectrum[rank:] = spectrum[rank:].mean()
+    return rank_posterior(spectrum, evidence, share)
 
 
 def _fit_sample(

@@ -12,6 +12,7 @@ from arraywise_plugins.bayes_spectral.gaussian import (
     tail_likelihoods,
 )
 from arraywise_plugins.bayes_spectral.low_rank import LowRank, Regression, quadratic
+from arraywise_plugins.bayes_spectral.support import supported_rank
 
 # Converged when a round moves the fit by less than this share of the noise.
 _TOLERANCE = 0.015
@@ -36,6 +37,8 @@ _LEAST_SIGNAL = 0.1
 _LEAST_HEIGHT = 0.3
 _CELLS_FOR_START = 1 << 22
 _PROBED_CELLS = 2000
+# If two columns share fewer rows, the residuals overlook components that would improve the fills.
+_SHARED_ROWS_TO_DROP = 100
 
 
 @dataclass
@@ -90,6 +93,7 @@ class LowRankFit:
             self.converged = step < _TOLERANCE and self.iterations > self.grace_ends
             if self.iterations == self.grace_ends + 1:
                 self._note_noise()
+                self._drop_unsupported(sample)
             room = self.most_rank - len(self.prior)
             if room and self._wants_more():
                 self._note_noise()
@@ -105,6 +109,19 @@ class LowRankFit:
 
     def _note_noise(self) -> None:
         self.least_log_noise = min(self.least_log_noise, float(np.log(self.model.noise).mean()))
+
+    def _drop_unsupported(self, sample: Floats) -> None:
+        shared_rows = len(sample) * (1 - np.isnan(sample).mean()) ** 2
+        if self.is_rank_fixed or shared_rows < _SHARED_ROWS_TO_DROP:
+            return
+        model = self.model
+        rank = supported_rank(sample, self.columns, model.loadings, self.rank)
+        if rank < self.rank:
+            # The components are in ascending order of strength.
+            kept = slice(-max(rank, 1), None)
+            loadings, doubt = model.loadings[:, kept], model.shared_doubt[kept, kept]
+            self.model = replace(model, loadings=loadings, shared_doubt=doubt)
+            self.prior, self.rank = self.prior[kept], rank
 
     def _wants_more(self) -> bool:
         """If every component is in use, or some were dropped when the noise seemed far larger."""

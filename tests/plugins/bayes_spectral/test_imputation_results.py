@@ -203,6 +203,17 @@ def test_truncated_is_the_papers_loop():
     np.testing.assert_allclose(result.completed, expected)
 
 
+@pytest.mark.parametrize("effort", ["default", "fast"])
+@pytest.mark.parametrize(
+    ("rows", "columns", "share"), [(300, 30, 0.5), (700, 70, 0.3), (1200, 60, 0.65), (60, 900, 0.5)]
+)
+def test_many_gaps_do_not_inflate_the_rank(rows, columns, share, effort):
+    _, y = plant(rows, columns, rank=5, noise=1, share=share)
+    result = aw.impute(y, effort=effort)
+    assert result.rank == 5
+    assert np.argmax(result.rank_posterior.probability) == 5
+
+
 def test_a_given_rank():
     x, y = plant(200, 10)
     too_few, enough = (rmse(aw.impute(y, rank=rank).completed, x, y) for rank in (1, 3))
