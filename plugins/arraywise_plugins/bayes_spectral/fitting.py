@@ -29,6 +29,8 @@ _MOST_COST_OF_ROUND = 4e9
 _MOST_COLUMNS = 1200
 # The factor form is tried as well if two columns share fewer rows than this times the columns.
 _FEW_VALUES = {"default": 8, "fast": 3}
+# From this cost, leaving the factor form out would not be faster.
+_COST_OF_SLOW_ROW = 1e6
 # It stands alone if its squared error is within this factor of everything else together.
 # The corrections were weighed on the very cells that judge them, which gains about this many.
 _SIMPLICITY = 1.02
@@ -109,7 +111,8 @@ class _Plan(NamedTuple):
         is_affordable = cost < _MOST_COST_OF_ROW or cost * count < _MOST_COST_OF_ROUND
         gaussian = options.rank is None and is_affordable and size <= _MOST_COLUMNS
         shared_rows = count * (1 - gap_counts.mean() / size) ** 2
-        is_short = shared_rows < _FEW_VALUES[options.effort] * size and size > 2
+        effort = options.effort if cost < _COST_OF_SLOW_ROW else "default"
+        is_short = shared_rows < _FEW_VALUES[effort] * size and size > 2
         curve = None if options.censoring == "auto" else False
         return cls(bool(gaussian), bool(is_short or not gaussian), curve)
 

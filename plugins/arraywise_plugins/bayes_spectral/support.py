@@ -19,7 +19,9 @@ _MOSTLY_OBSERVED, _FEW_PER_VALUE, _AMPLE_ROWS = 0.95, 0.05, 12
 # Below this, the residuals' spectrum misses components that the fit rightly finds.
 _FEWEST_SHARED_ROWS = 40
 _FAR_FEWER = 1.25
-_MOST_RANK = 32
+MOST_TESTED_RANK = 32
+# Chance and uneven gaps stay below this multiple of the edge.
+_STRONG = 2.0
 # The largest eigenvalue of noise passes the edge by this many of Tracy and Widom's units once in
 # some thousand tries.
 _PAST_THE_EDGE = 3.0
@@ -35,8 +37,14 @@ def supported_rank(values: Floats, columns: Columns, factors: Floats, rank: int)
         return rank
     left = np.linalg.svd(factors / columns.units[:, None], full_matrices=False)[0]
     directions = (left * (columns.units / columns.sd)[:, None])[:, : int(share * size * 2 / 3)]
-    found = _first_rank_with_noise((values - columns.mean) / columns.sd, directions[:, :_MOST_RANK])
+    deviations = (values - columns.mean) / columns.sd
+    found = _first_rank_with_noise(deviations, directions[:, :MOST_TESTED_RANK])
     return found if found is not None and rank > _FAR_FEWER * found + 1 else rank
+
+
+def leaves_strong_components(values: Floats, columns: Columns, factors: Floats) -> bool:
+    residuals = _residuals((values - columns.mean) / columns.sd, factors / columns.sd[:, None])
+    return _above_noise(residuals, factors.shape[1], _STRONG) > 0
 
 
 def _first_rank_with_noise(deviations: Floats, directions: Floats) -> int | None:
@@ -105,9 +113,10 @@ def _least_squares(values: Floats, design: Floats, weights: Floats) -> Floats:
     ).coefficients
 
 
-def _above_noise(residuals: Floats, rank: int) -> int:
+def _above_noise(residuals: Floats, rank: int, multiple: float = 1.0) -> int:
+    """How many eigenvalues lie past a multiple of the edge."""
     count, size = np.maximum(np.subtract(residuals.shape, (rank + 1, rank)), 1)
     values = np.linalg.eigvalsh(residuals.T @ residuals)
     roots = np.sqrt(count) + np.sqrt(size)
     edge = roots**2 + _PAST_THE_EDGE * roots * (count**-0.5 + size**-0.5) ** (1 / 3)
-    return int(np.count_nonzero(values > edge * values.sum() / (count * size)))
+    return int(np.count_nonzero(values > multiple * edge * values.sum() / (count * size)))

@@ -5,14 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from arraywise_core import Block, Context, Floats, Ints, RowBlocks
-from arraywise_plugins.bayes_spectral.gaps import Columns, sample_rows
+from arraywise_plugins.bayes_spectral.detection import is_censored
+from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, sample_rows
 from arraywise_plugins.bayes_spectral.gaussian import (
     TAILS,
     row_scale,
     tail_likelihoods,
 )
 from arraywise_plugins.bayes_spectral.low_rank import LowRank, Regression, quadratic
-from arraywise_plugins.bayes_spectral.support import supported_rank
+from arraywise_plugins.bayes_spectral.support import (
+    MOST_TESTED_RANK,
+    leaves_strong_components,
+    supported_rank,
+)
 
 # Converged when a round moves the fit by less than this share of the noise.
 _TOLERANCE = 0.015
@@ -96,6 +101,9 @@ class LowRankFit:
                 self._drop_unsupported(sample)
             room = self.most_rank - len(self.prior)
             if room and self._wants_more():
+                if self._would_fit_censoring(sample):
+                    self.most_rank = len(self.prior)
+                    continue
                 self._note_noise()
                 self._grow(sample, min(max(len(self.prior), 4), room), context)
                 self.converged = False
@@ -111,8 +119,9 @@ class LowRankFit:
         self.least_log_noise = min(self.least_log_noise, float(np.log(self.model.noise).mean()))
 
     def _drop_unsupported(self, sample: Floats) -> None:
-        shared_rows = len(sample) * (1 - np.isnan(sample).mean()) ** 2
-        if self.is_rank_fixed or shared_rows < _SHARED_ROWS_TO_DROP:
+        if self.is_rank_fixed or self.tried_rank > MOST_TESTED_RANK:
+            return
+        if len(sample) * (1 - np.isnan(sample).mean()) ** 2 < _SHARED_ROWS_TO_DROP:
             return
         model = self.model
         rank = supported_rank(sample, self.columns, model.loadings, self.rank)
@@ -122,6 +131,16 @@ class LowRankFit:
             loadings, doubt = model.loadings[:, kept], model.shared_doubt[kept, kept]
             self.model = replace(model, loadings=loadings, shared_doubt=doubt)
             self.prior, self.rank = self.prior[kept], rank
+
+    def _would_fit_censoring(self, sample: Floats) -> bool:
+        """These loadings ignore a detection limit, so ever more weak components would describe
+        the cut that it makes, and pull the fills up."""
+        if len(self.prior) < MOST_TESTED_RANK or not (missed := np.isnan(sample)).any():
+            return False
+        predicted = self.model.predicted(Gaps.of(sample))
+        return is_censored(predicted, missed, self.columns.share_units) and not (
+            leaves_strong_components(sample, self.columns, self.model.loadings)
+        )
 
     def _wants_more(self) -> bool:
         """If every component is in use, or some were dropped when the noise seemed far larger."""

@@ -214,6 +214,15 @@ def test_many_gaps_do_not_inflate_the_rank(rows, columns, share, effort):
     assert np.argmax(result.rank_posterior.probability) == 5
 
 
+@pytest.mark.parametrize(("rank", "least", "most"), [(4, 4, 32), (40, 40, 44)])
+def test_the_factor_form_grows_for_signal_but_not_for_censoring(rank, least, most, monkeypatch):
+    monkeypatch.setattr("arraywise_plugins.bayes_spectral.fitting._MOST_COLUMNS", 0)
+    rng = np.random.default_rng(0)
+    x = plant(900, 220, rank=rank)[0] / rank**0.5 + rng.normal(0, 1 if rank > 4 else 3, (900, 1))
+    limit = np.quantile(x, 0.1 if rank > 4 else 0.5) + rng.normal(0, 0.3, x.shape)
+    assert least <= aw.impute(np.where(x < limit, np.nan, x), effort="fast").rank <= most
+
+
 def test_a_given_rank():
     x, y = plant(200, 10)
     too_few, enough = (rmse(aw.impute(y, rank=rank).completed, x, y) for rank in (1, 3))
