@@ -318,3 +318,11 @@ def test_no_convergence_is_flagged_and_warned(client, x):
             result = api.impute(x, max_iterations=1)
         assert result.converged is False
         assert np.isfinite(result.completed).all()
+
+
+def test_groups_in_a_file_are_matched_by_name(tmp_path):
+    x = named(planted(rows=60, columns=8)[0])
+    labels = dict(zip(x.columns, "aaaabbbb", strict=True))
+    path = tmp_path / "groups.tsv"
+    path.write_text("".join(f"{name}\t{labels[name]}\n" for name in reversed(labels)), "utf-8")
+    assert aw.impute(x, groups=path, effort="fast").input.matrix.groups == tuple("aaaabbbb")

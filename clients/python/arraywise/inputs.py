@@ -1,6 +1,7 @@
 """Turns what a Python caller has (arrays, frames, lists) into the parts of a request."""
 
 import numbers
+import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -65,7 +66,11 @@ def as_seed(seed: Any) -> int:
 
 
 def as_groups(groups: Any, column_names: Names | None) -> Names:
-    """One label for each column: in order, or by column name from a mapping or a Series."""
+    """One label for each column: in order, or by column name from a mapping, Series or file."""
+    if isinstance(groups, str | os.PathLike):
+        from arraywise.files import read_groups
+
+        groups = read_groups(groups, column_names)
     is_keyed = isinstance(groups, Mapping) or (
         _is_pandas(groups, "Series") and column_names and _names_of(groups.index)
     )
@@ -76,7 +81,7 @@ def as_groups(groups: Any, column_names: Names | None) -> Names:
         groups = [by_name[name] for name in column_names or ()]
     elif isinstance(groups, Mapping):
         groups = groups.values()
-    if isinstance(groups, str) or not isinstance(groups, Iterable):
+    if not isinstance(groups, Iterable):
         raise InputError("groups must hold one label for each column", "groups")
     return tuple("" if _is_missing(group) else str(group) for group in groups)
 
