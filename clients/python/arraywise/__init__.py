@@ -51,6 +51,8 @@ _EXPORTS = {
     "arraywise_core.version": ("__version__",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:

@@ -6,9 +6,9 @@
 \alias{arraywise-package}
 \title{arraywise: Imputation, Robust SVD and Information-Based Clustering of Two-Way Arrays}
 \description{
-Start with \code{\link[=aw_impute]{aw_impute()}}, \code{\link[=aw_robust_svd]{aw_robust_svd()}} and \code{\link[=aw_cluster]{aw_cluster()}}, or with
-\code{vignette("arraywise")}. Matrices have features in rows and samples in
-columns. The work is done by a server; see \code{\link[=aw_connect]{aw_connect()}}.
+Start with \code{\link[=aw_impute]{aw_impute()}}, \code{\link[=aw_robust_svd]{aw_robust_svd()}} and \code{\link[=aw_cluster]{aw_cluster()}}. Matrices have
+features in rows and samples in columns. The work is done by a server; see
+\code{\link[=aw_connect]{aw_connect()}}.
 }
 \author{
 \strong{Maintainer}: The arraywise authors \email{arraywise@example.org}

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from arraywise_core.calls import PluginInfo
 
 _COMMAND_OF_TASK = {
-    "impute": "arraywise impute FILE --method",
-    "robust_svd": "arraywise svd FILE --method",
-    "cluster": "arraywise cluster FILE --method",
-    "tool": "arraywise tool",
+    "impute": "arraywise impute FILE --method {}",
+    "robust_svd": "arraywise svd FILE --method {}",
+    "cluster": "arraywise cluster FILE --method {}",
+    "tool": "arraywise tool {} FILE",
 }
 
 
@@ -41,12 +41,12 @@ def plugins(ctx: click.Context, name: str | None, server: str | None, as_json: b
     if name is None:
         for task, command in _COMMAND_OF_TASK.items():
             records = [(info.name, _described(info)) for info in usable if info.task == task]
-            _write_list(formatter, f"{command} NAME", records)
+            _write_list(formatter, command.format("NAME"), records)
     else:
         for info in usable:
             formatter.write_text(f"{info.name}: {_described(info)}")
             formatter.write_paragraph()
-            formatter.write_text(f"Run it with: {_COMMAND_OF_TASK[info.task]} {info.name}")
+            formatter.write_text(f"Run it with: {_COMMAND_OF_TASK[info.task].format(info.name)}")
             write_sections(flags_of(info.schema, "Options"), ctx, formatter)
     problems = [(i.name, f"{i.problem} (from {i.package})") for i in chosen if i.problem]
     _write_list(formatter, "Cannot be used", problems)
