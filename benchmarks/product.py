@@ -28,14 +28,25 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from servers import RunningServer, running_server
 
 COMPONENTS = 6
-SHAPES = {  # rows, columns, share missing
-    "tiny": [(60, 12, 0.1)],
-    "usual": [(5000, 60, 0.01), (5000, 60, 0.7), (80, 4000, 0.2), (550, 550, 0.3)],
-    "ten-times": [(50000, 60, 0.3), (250, 12000, 0.01), (1700, 1700, 0.7)],
+SHAPES = {  # rows, columns, share missing, and whether low values go missing first
+    "tiny": [(60, 12, 0.1, False)],
+    "usual": [
+        (5000, 60, 0.01, False),
+        (5000, 60, 0.7, False),
+        (80, 4000, 0.2, False),
+        (550, 550, 0.3, False),
+    ],
+    "ten-times": [
+        (50000, 60, 0.3, False),
+        (12000, 140, 0.7, False),
+        (3000, 400, 0.5, True),
+        (250, 12000, 0.01, False),
+        (1700, 1700, 0.7, False),
+    ],
 }
 # Past these, a feature's output or its peer's time is out of proportion to a routine benchmark.
 MOST_ROWS_FOR_PAIRS = 10_000
-MOST_ROWS_FOR_TRIPLETS = 1000
+MOST_ROWS_FOR_TRIPLETS = 2000
 MOST_ROWS_IN_WRITTEN_PAIRS = 2000
 
 
@@ -107,13 +118,19 @@ FEATURES = [
 ]
 
 
-def simulate(rows: int, columns: int, missing: float, seed: int = 0) -> np.ndarray:
+def simulate(
+    rows: int, columns: int, missing: float, censored: bool = False, seed: int = 0
+) -> np.ndarray:
     """Modules of rows with overlapping profiles, and noise that differs between rows."""
     rng = np.random.default_rng([rows, columns, seed])
     loadings = np.eye(COMPONENTS)[rng.integers(COMPONENTS, size=rows)]
     loadings += rng.normal(0, 0.2, loadings.shape)
     x = loadings @ np.random.default_rng(columns).normal(size=(COMPONENTS, columns))
     x += rng.normal(size=x.shape) * rng.lognormal(-1, 0.3, (rows, 1))
+    if censored:
+        x += rng.normal(0, 2, (rows, 1))
+        detected = x + rng.normal(0, 0.5, x.shape)
+        return np.where(detected < np.quantile(detected, missing), np.nan, x.round(4))
     return np.where(rng.random(x.shape) < missing, np.nan, x.round(4))
 
 
@@ -153,8 +170,8 @@ def lines(size: str, server: RunningServer, folder: Path) -> Iterator[list[objec
         for feature in features:  # Compiling and importing are paid once, before any timing.
             warm_up = simulate(*SHAPES["tiny"][0])
             feature.call(aw, warm_up), feature.call(client, warm_up), feature.peer(warm_up)
-        for rows, columns, missing in SHAPES[size]:
-            x, path = simulate(rows, columns, missing), folder / "x.tsv"
+        for rows, columns, missing, censored in SHAPES[size]:
+            x, path = simulate(rows, columns, missing, censored), folder / "x.tsv"
             frame = pd.DataFrame(x).add_prefix("s").rename(index="g{}".format)
             frame.to_csv(path, sep="\t", na_rep="NA", index_label="id")
             for feature in (f for f in features if rows <= f.most_rows):
@@ -162,7 +179,7 @@ def lines(size: str, server: RunningServer, folder: Path) -> Iterator[list[objec
                 served = measure_call(partial(feature.call, client, x), server.workers()[0].pid)
                 is_written = feature.name != "information" or rows <= MOST_ROWS_IN_WRITTEN_PAIRS
                 yield [
-                    f"{rows} x {columns}, {missing:.0%}",
+                    f"{rows} x {columns}, {missing:.0%}{' censored' * censored}",
                     feature.name,
                     figures(*embedded),
                     figures(*served),

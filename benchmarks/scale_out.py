@@ -26,7 +26,9 @@ JOBS: dict[str, tuple[Callable[..., Any], str]] = {
     "robust_svd": (partial(aw.robust_svd, rank=COMPONENTS), "fitted"),
     "cluster": (partial(aw.cluster, k=20), "membership"),
 }
-SHAPES = {"impute": (400_000, 150), "robust_svd": (400_000, 150), "cluster": (16_000, 500)}
+SHAPES = {"impute": (600_000, 150), "robust_svd": (400_000, 150), "cluster": (24_000, 500)}
+# A shared machine's speed drifts, so one and two workers take turns, and the best time counts.
+ROUNDS = 2
 MISSING = 0.2
 CHUNK_ROWS = 20_000
 
@@ -52,7 +54,7 @@ def cluster_of(workers: int, memory_limit: str = "auto") -> Iterator[Client]:
 def lazy_matrix(rows: int, columns: int, missing: float) -> da.Array:
     chunks = (
         da.from_delayed(
-            delayed(simulate)(CHUNK_ROWS, columns, missing, seed), (CHUNK_ROWS, columns), float
+            delayed(simulate)(CHUNK_ROWS, columns, missing, seed=seed), (CHUNK_ROWS, columns), float
         )
         for seed in range(rows // CHUNK_ROWS)
     )
@@ -66,38 +68,41 @@ def speed_up(data: Path) -> None:
         for name, (call, field) in JOBS.items():
             x = (simulate if name == "cluster" else lazy_matrix)(*SHAPES[name], MISSING)
             local, seconds = timed(partial(call, np.asarray(x)))
-            times = []
-            for workers in (1, 2):
+            expected, times = getattr(local, field)[::100].copy(), {1: [], 2: []}
+            del local
+            for workers in (1, 2) * ROUNDS:
                 with cluster_of(workers) as client:
                     spread, elapsed = timed(partial(call, x, dask=client))
-                    found, expected = (getattr(r, field)[::100] for r in (spread, local))
-                    difference = np.abs(np.asarray(found) - expected).max()
-                times.append(elapsed)
-            yield [name, x.shape, seconds, *times, times[0] / times[1], f"{difference:.0e}"]
+                    difference = np.abs(np.asarray(getattr(spread, field)[::100]) - expected).max()
+                times[workers].append(elapsed)
+            listed = (", ".join(f"{t:.1f}" for t in runs) for runs in times.values())
+            gain = min(times[1]) / min(times[2])
+            yield [name, x.shape, seconds, *listed, gain, f"{difference:.0e}"]
 
     header = ["job", "shape", "threads, s", "1 worker, s", "2 workers, s"]
     print_table([*header, "speed-up (target 1.6)", "difference (target 1e-6)"], lines())
 
 
 def traffic(data: Path) -> None:
-    """Between two progress reports, which the plugins make once an iteration."""
+    """Between the last two progress reports of a fit, which the plugins make once an iteration."""
 
     def lines(client: Client) -> Iterator[list[object]]:
         for name in ("impute", "robust_svd"):
-            for shape in ((10_000, 1000), (20_000, 1000)):
+            for shape in ((16_000, 1000), (64_000, 1000)):
                 marks: list[tuple[float, int]] = []
 
                 def mark(stage: str, share: float, marks: list[Any] = marks) -> None:
-                    sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-                    marks.append((time.perf_counter(), sent))
+                    if stage in ("fit", "fitting"):
+                        sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+                        marks.append((time.perf_counter(), sent))
 
                 x = simulate(*shape, 0.05)
-                _, total = timed(partial(JOBS[name][0], x, dask=client, progress=mark))
-                seconds, sent = np.median(np.diff(marks, axis=0), axis=0)
-                yield [name, shape, x.nbytes / 1e6, len(marks), seconds, sent / 1e6, total]
+                result = JOBS[name][0](x, dask=client, progress=mark)
+                seconds, sent = np.subtract(marks[-1], marks[-2])
+                yield [name, shape, x.nbytes / 1e6, result.iterations, seconds, sent / 1e6]
 
     with cluster_of(2) as client:
-        header = ["job", "shape", "matrix, MB", "iterations", "s each", "MB each", "total, s"]
+        header = ["job", "shape", "matrix, MB", "iterations", "s each", "MB each"]
         print_table(header, lines(client))
 
 
