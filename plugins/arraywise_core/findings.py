@@ -1,8 +1,10 @@
 """What a plugin returns. Only the positional fields of each class are required."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from arraywise_core.matrix import Bools, Floats
@@ -20,6 +22,16 @@ class Array:
 
     values: NDArray[Any]
     dims: tuple[str, ...]
+
+
+def table(
+    name: str, dim: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> dict[str, Array]:
+    """The arrays that reach clients as one data frame."""
+    return {
+        f"{name}.{column}": Array(np.array(entries), (dim,))
+        for column, entries in zip(columns, zip(*rows, strict=True), strict=True)
+    }
 
 
 @dataclass(kw_only=True)

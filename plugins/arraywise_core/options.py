@@ -1,7 +1,7 @@
 """Options are declared once, here or in a subclass; validation and all help come from that."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
@@ -50,15 +50,19 @@ def _mentions_bool(annotation: Any) -> bool:
     return annotation is bool or any(_mentions_bool(part) for part in get_args(annotation))
 
 
+MissingValues: TypeAlias = Annotated[
+    float | list[float] | None,
+    Field(description="A value that means missing, such as 0, or a list of them."),
+]
+
+
 class InputOptions(Options):
     """How the matrix is read. The engine applies these before a plugin sees it."""
 
     transform: Literal["auto", "log2", "none"] = Field(
         default="auto", description="Scale to fit on. auto takes log2 of raw intensities."
     )
-    missing_values: float | list[float] | None = Field(
-        default=None, description="A value that means missing, such as 0, or a list of them."
-    )
+    missing_values: MissingValues = None
 
 
 class ImputeOptions(InputOptions):

@@ -10,8 +10,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
 
 _log = logging.getLogger("arraywise.compile")
 
@@ -27,6 +29,13 @@ def summing_kernel(function: Function) -> Function:
         cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
     )
     return cast(Function, compile_(function))
+
+
+def frozen(array: ArrayT) -> ArrayT:
+    """A read-only view. Some inputs are read-only, and numba would compile again for the rest."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 class _AnnounceCompiling(event.Listener):  # type: ignore[misc]

@@ -73,8 +73,9 @@ def choose_transform(found: Survey, asked: str) -> tuple[Transform, list[str]]:
     if asked == "none" or (asked == "auto" and not (is_wide and _fits_better(sample, log2))):
         return Transform(), notes
     scale = f"log2(x + {log2.offset:.4g})" if log2.offset else "log2"
-    reason = "as asked" if asked == "log2" else "because the values look like raw intensities"
-    return log2, [*notes, f"The fit is on the scale of {scale}, {reason}."]
+    if asked == "auto":
+        notes.append("The values look like raw intensities.")
+    return log2, [*notes, f"The fit is on the scale of {scale}."]
 
 
 def _sample_rows(found: Survey) -> Floats:

@@ -124,7 +124,7 @@ class LowRank:
         found = self.regress(gaps.values)
         scale = row_scale(self.tail, found.misfit, gaps.observed)
         residuals = gaps.values - self.mean - found.coefficients @ self.loadings.T
-        leverage = np.minimum(self._from_scores(found) / self.noise, 0.9)
+        leverage = self._leverage(found)
         scores: Floats = residuals / np.sqrt(scale[:, None] * self.noise * (1 - leverage))
         return scores
 
@@ -132,7 +132,7 @@ class LowRank:
         """About each cell's prediction from the rest of its row."""
         found = self.regress(gaps.values)
         fit = self.mean + found.coefficients @ self.loadings.T
-        leverage = np.minimum(self._from_scores(found) / self.noise, 0.9)
+        leverage = self._leverage(found)
         predicted: Floats = fit - gaps.put(gaps.values - fit, 0.0) * leverage / (1 - leverage)
         return predicted
 
@@ -142,6 +142,9 @@ class LowRank:
     def simulate(self, count: int, rng: np.random.Generator) -> Floats:
         signal = rng.standard_normal((count, self.loadings.shape[1])) @ self.loadings.T
         return self.mean + signal + np.sqrt(self.noise) * rng.standard_normal(signal.shape)
+
+    def _leverage(self, found: Regression) -> Floats:
+        return np.minimum(self._from_scores(found) / self.noise, 0.9)
 
     def _from_scores(self, found: Regression) -> Floats:
         return np.outer(found.doubts, quadratic(self.loadings, found.shared_doubt))

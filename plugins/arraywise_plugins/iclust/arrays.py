@@ -1,6 +1,6 @@
 """Array types that the kernels share."""
 
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,6 @@ Codes: TypeAlias = NDArray[np.int8]
 
 _CACHE_LINE = 64
 
-ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
-
 
 def aligned(codes: Codes) -> Codes:
     """A C-ordered copy that starts on a cache line, which makes vector loads faster."""
@@ -22,10 +20,3 @@ def aligned(codes: Codes) -> Codes:
     copy = buffer[start : start + codes.size].reshape(codes.shape)
     copy[...] = codes
     return copy
-
-
-def frozen(array: ArrayT) -> ArrayT:
-    """Arrays from another process may be read-only, and numba would compile again for those."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arraywise_core import Ints
-from arraywise_plugins.iclust.arrays import Codes, Positions, Singles, aligned, frozen
+from arraywise_plugins.iclust.arrays import Codes, Positions, Singles, aligned
 from arraywise_plugins.iclust.extrapolation import CountTable, count_table
 from arraywise_plugins.iclust.lanes import TILE, add_row, count_matches
-from arraywise_plugins.jit import kernel
+from arraywise_plugins.jit import frozen, kernel
 
 # With fewer samples to a cell of the table than this, extrapolation no longer removes the bias.
 FEWEST_SAMPLES_IN_CELL = 1.25

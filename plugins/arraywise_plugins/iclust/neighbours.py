@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from arraywise_core import Floats
-from arraywise_plugins.iclust.arrays import Positions, Singles, frozen
-from arraywise_plugins.jit import summing_kernel
+from arraywise_plugins.iclust.arrays import Positions, Singles
+from arraywise_plugins.jit import frozen, summing_kernel
 
 # A link's weight is 1 / (rank + 20), times how far it is above the item's mean. The long tail
 # holds a cluster together across its tighter parts, at any size.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywise_core import Bools, Floats, Ints
-from arraywise_plugins.iclust.arrays import Codes, Positions, Singles, frozen
-from arraywise_plugins.jit import kernel
+from arraywise_plugins.iclust.arrays import Codes, Positions, Singles
+from arraywise_plugins.jit import frozen, kernel
 
 
 class _Rule(NamedTuple):

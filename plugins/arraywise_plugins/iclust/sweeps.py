@@ -14,8 +14,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from arraywise_core import Floats, Ints
-from arraywise_plugins.iclust.arrays import Positions, Singles, frozen
-from arraywise_plugins.jit import kernel, summing_kernel
+from arraywise_plugins.iclust.arrays import Positions, Singles
+from arraywise_plugins.jit import frozen, kernel, summing_kernel
 
 # An item whose memberships would all change by less than this stays as it is.
 _TOLERANCE = 1e-4

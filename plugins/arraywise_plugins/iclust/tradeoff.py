@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arraywise_core import Array, Context, Findings, Floats
+from arraywise_core import Context, Findings, Floats
+from arraywise_core.findings import table
 from arraywise_plugins.iclust import PairSimilarityOptions
 from arraywise_plugins.iclust.limits import check_size, usable_rows
 from arraywise_plugins.iclust.problem import pair_problem
@@ -47,10 +48,7 @@ def tradeoff_curve(
     names = ("k", "temperature", "information", "mean_similarity")
     return Findings(
         values={"opposite": problem.opposite},
-        arrays={
-            f"curve.{name}": Array(np.array(column), ("point",))
-            for name, column in zip(names, zip(*points, strict=True), strict=True)
-        },
+        arrays=table("curve", "point", names, points),
         converged=converged,
     )
 

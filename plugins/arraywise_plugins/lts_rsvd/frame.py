@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywise_core import Block, Bools, Context, Floats, Ints, Matrix, RowBlocks
+from arraywise_plugins.jit import frozen
 from arraywise_plugins.lts_rsvd import LtsOptions, kernels
 from arraywise_plugins.lts_rsvd.spread import MAD_TO_SD, line_medians
 
@@ -40,8 +41,7 @@ class Margin(NamedTuple):
 
 
 def standardised(values: Floats, lines: Margin, cells: Margin, level: Floats) -> Floats:
-    values = np.ascontiguousarray(values).view()
-    values.flags.writeable = False
+    values = frozen(np.ascontiguousarray(values))
     return kernels.standardise(values, lines.shift, lines.unit, cells.shift, cells.unit, level)
 
 

@@ -1,12 +1,11 @@
 """What the tools that score imputation on hidden cells share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from arraywise_core import Array, Bools, Floats, Matrix
+from arraywise_core import Bools, Floats, Matrix
 from arraywise_core.calls import Request
 from arraywise_server.tools import ToolCall
 
@@ -38,12 +37,3 @@ def completed(call: ToolCall, method: str, matrix: Matrix, **options: str) -> Fl
     """`matrix` is on the working scale already."""
     request = Request("impute", matrix, method, {"transform": "none", **options}, call.request.seed)
     return call.run(request).arrays["completed"].values
-
-
-def table(
-    name: str, dim: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]
-) -> dict[str, Array]:
-    return {
-        f"{name}.{column}": Array(np.array(entries), (dim,))
-        for column, entries in zip(columns, zip(*rows, strict=True), strict=True)
-    }

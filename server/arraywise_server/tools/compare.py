@@ -13,11 +13,12 @@ from pydantic import Field
 
 from arraywise_core import Bools, Findings, Floats, Imputer, Matrix
 from arraywise_core.errors import InputError, PluginError
+from arraywise_core.findings import table
 from arraywise_core.options import InputOptions
 from arraywise_server.selection import Selection, Window
 from arraywise_server.survey import survey
 from arraywise_server.tools import ToolCall
-from arraywise_server.tools._trials import Trial, completed, table
+from arraywise_server.tools._trials import Trial, completed
 from arraywise_server.transform import choose_transform
 
 _SOFTNESS_OF_LIMIT = 0.3  # In standard deviations of the data.

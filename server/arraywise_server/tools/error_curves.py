@@ -11,11 +11,12 @@ from pydantic import Field
 
 from arraywise_core import Findings, Floats, Matrix
 from arraywise_core.errors import InputError
+from arraywise_core.findings import table
 from arraywise_core.options import InputOptions
 from arraywise_server.selection import Selection, Window
 from arraywise_server.survey import survey
 from arraywise_server.tools import ToolCall
-from arraywise_server.tools._trials import Trial, completed, table
+from arraywise_server.tools._trials import Trial, completed
 from arraywise_server.transform import choose_transform
 
 # Dozens of fits are made, so a larger matrix is thinned along its longer side.

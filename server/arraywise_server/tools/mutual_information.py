@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from arraywise_core import Array, Findings, Options
+from arraywise_core.options import MissingValues
 from arraywise_server.survey import survey
 from arraywise_server.tools import ToolCall
 
@@ -22,9 +23,7 @@ class ToolOptions(Options):
         le=32,
         description="Bins for each row. Chosen from the number of shared samples if not given.",
     )
-    missing_values: float | list[float] | None = Field(
-        default=None, description="A value that means missing, such as 0, or a list of them."
-    )
+    missing_values: MissingValues = None
 
 
 def run(call: ToolCall, options: ToolOptions) -> Findings:

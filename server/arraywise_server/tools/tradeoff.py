@@ -10,7 +10,7 @@ from arraywise_plugins.iclust import PairSimilarityOptions, PairwiseOptions
 from arraywise_server.tasks.cluster import usable_items
 from arraywise_server.tools import ToolCall
 
-_USUAL_KS = (2, 5, 10, 20)
+USUAL_KS = (2, 5, 10, 20)
 _Count = Annotated[int, Field(ge=1)]
 _Temperature = Annotated[float, Field(ge=1e-100)]
 
@@ -35,7 +35,7 @@ def run(call: ToolCall, options: ToolOptions) -> Findings:
     shared = options.model_dump(exclude={"k", "temperature"})
     clustering = PairwiseOptions(k=max(ks) if ks else None, **shared)
     items = usable_items(call.request.matrix, clustering)
-    ks = sorted(set(ks or [k for k in _USUAL_KS if k < items.window.shape[0]] or [1]))
+    ks = sorted(set(ks or [k for k in USUAL_KS if k < items.window.shape[0]] or [1]))
     findings = tradeoff_curve(items.matrix.values, ks, temperatures, options, call.context)
     findings.notes[:0] = items.notes
     return findings

@@ -125,8 +125,7 @@ def analyze(job: Job, output: Path, table_format: str, **options: Any) -> None:
         summary.echo_written(job.outputs.written, job.outputs.notes)
         summary.echo_paragraph(f"Open {page_path} in a browser.", [])
     for step in analysis.steps.values():
-        if not step.converged:
-            click.echo(f"Warning: {step.method} stopped before it converged.", err=True)
+        summary.warn_unless_converged(step)
 
 
 def _parameters(job: Job, analysis: "Analysis") -> dict[str, Any]:

@@ -174,5 +174,4 @@ class Job:
             for table in shown.values():
                 summary.echo_table(table.header, summary.rows_of(table))
             summary.echo_written(self.outputs.written, self.outputs.notes)
-        if not result.converged:
-            click.echo(f"Warning: {result.method} stopped before it converged.", err=True)
+        summary.warn_unless_converged(result)

@@ -82,6 +82,11 @@ def echo_result(result: "AnalysisResult") -> None:
     echo_paragraph(title_of(result), [*findings_of(result), *result.notes])
 
 
+def warn_unless_converged(result: "AnalysisResult") -> None:
+    if not result.converged:
+        click.echo(f"Warning: {result.method} stopped before it converged.", err=True)
+
+
 def echo_written(paths: Sequence[Path], notes: Iterable[str]) -> None:
     folders: dict[Path, list[Path]] = {}
     for path in paths:

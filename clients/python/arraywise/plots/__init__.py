@@ -100,7 +100,3 @@ class Plots:
 
     def __repr__(self) -> str:
         return f"plots: {', '.join(self._plots) or 'none'}"
-
-
-def plots_of(result: AnalysisResult) -> Plots:
-    return Plots(result)

@@ -20,6 +20,7 @@ from arraywise.plots.data import (
 from arraywise.results import AnalysisResult
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Ints, Matrix, Names
+from arraywise_server.tools.tradeoff import USUAL_KS
 
 _MOST_PROFILES = 20
 _MOST_ITEMS_IN_TRADEOFF = 600  # the curve takes dozens of clusterings
@@ -85,7 +86,7 @@ def tradeoff(result: AnalysisResult, ax: Axes) -> None:
         values = on_working_scale(result).values[np.ix_(positions, positions)]
     else:
         values = profiles_of(result).values[positions]
-    ks = sorted({k for k in (2, 5, 10, 20, result.k) if k <= len(positions) // 2} or {1})
+    ks = sorted({k for k in (*USUAL_KS, result.k) if k <= len(positions) // 2} or {1})
     decided = {**result.options, **result.raw.values}
     settings: dict[str, Any] = {
         n: decided[n] for n in ("similarity", "normalize", "opposite") if n in decided

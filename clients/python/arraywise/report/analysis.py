@@ -56,10 +56,7 @@ class Analysis:
 
     @property
     def notes(self) -> list[str]:
-        """The steps' notes. The scale is the SVD's choice, which the others call "as asked"."""
-        later = [note for step in list(self.steps.values())[1:] for note in step.notes]
-        later = [note for note in later if not note.startswith("The fit is on the scale of")]
-        return list(dict.fromkeys([*self.svd.notes, *later]))
+        return list(dict.fromkeys(note for step in self.steps.values() for note in step.notes))
 
 
 def run_analyses(session: Session, matrix: Matrix, plan: Plan) -> Analysis:

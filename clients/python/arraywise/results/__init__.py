@@ -87,9 +87,9 @@ class AnalysisResult:
     @property
     def plot(self) -> Any:
         """`plot()` draws the main figure of this result, and `plot.NAME()` each of the others."""
-        from arraywise.plots import plots_of
+        from arraywise.plots import Plots
 
-        return plots_of(self)
+        return Plots(self)
 
     @property
     def model(self) -> "FittedModel":
