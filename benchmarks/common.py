@@ -1,6 +1,8 @@
 """What the benchmarks share: arguments, data, timing, peers in R, and tables."""
 
 import argparse
+import ctypes
+import platform
 import shutil
 import subprocess
 import sys
@@ -51,6 +53,9 @@ def timed(function: Callable[[], T], repeats: int = 1) -> tuple[T, float]:
 
 def peak_memory(function: Callable[[], T], pid: int | None = None) -> tuple[T, int]:
     """The result, and how far a process's resident bytes rose while `function` ran."""
+    if platform.libc_ver()[0] == "glibc":
+        # Freed memory that is still resident would be reused, and hide the rise.
+        ctypes.CDLL(None).malloc_trim(0)
     process, done = psutil.Process(pid), threading.Event()
     readings = [process.memory_info().rss]
 

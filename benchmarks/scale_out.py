@@ -26,7 +26,12 @@ JOBS: dict[str, tuple[Callable[..., Any], str]] = {
     "robust_svd": (partial(aw.robust_svd, rank=COMPONENTS), "fitted"),
     "cluster": (partial(aw.cluster, k=20), "membership"),
 }
-SHAPES = {"impute": (600_000, 150), "robust_svd": (400_000, 150), "cluster": (24_000, 500)}
+SHAPES = [
+    ("impute", (600_000, 150)),
+    ("robust_svd", (400_000, 150)),
+    ("robust_svd", (240_000, 600)),
+    ("cluster", (24_000, 500)),
+]
 # A shared machine's speed drifts, so one and two workers take turns, and the best time counts.
 ROUNDS = 2
 MISSING = 0.2
@@ -65,8 +70,9 @@ def speed_up(data: Path) -> None:
     """Imputation and SVD start from a Dask array and leave their large results on the workers."""
 
     def lines() -> Iterator[list[object]]:
-        for name, (call, field) in JOBS.items():
-            x = (simulate if name == "cluster" else lazy_matrix)(*SHAPES[name], MISSING)
+        for name, shape in SHAPES:
+            call, field = JOBS[name]
+            x = (simulate if name == "cluster" else lazy_matrix)(*shape, MISSING)
             local, seconds = timed(partial(call, np.asarray(x)))
             expected, times = getattr(local, field)[::100].copy(), {1: [], 2: []}
             del local
@@ -88,7 +94,7 @@ def traffic(data: Path) -> None:
 
     def lines(client: Client) -> Iterator[list[object]]:
         for name in ("impute", "robust_svd"):
-            for shape in ((16_000, 1000), (64_000, 1000)):
+            for shape in ((60_000, 1000), (120_000, 1000)):
                 marks: list[tuple[float, int]] = []
 
                 def mark(stage: str, share: float, marks: list[Any] = marks) -> None:
@@ -96,7 +102,7 @@ def traffic(data: Path) -> None:
                         sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
                         marks.append((time.perf_counter(), sent))
 
-                x = simulate(*shape, 0.05)
+                x = lazy_matrix(*shape, 0.05)
                 result = JOBS[name][0](x, dask=client, progress=mark)
                 seconds, sent = np.subtract(marks[-1], marks[-2])
                 yield [name, shape, x.nbytes / 1e6, result.iterations, seconds, sent / 1e6]
