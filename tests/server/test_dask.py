@@ -89,6 +89,13 @@ def test_lazy_svd_matches_for_each_centre_and_shape(cluster, x, center, turn):
         assert_same(result, aw.robust_svd(turn(x), rank=3, center=center))
 
 
+def test_the_factor_form_matches_on_a_lazy_matrix_with_a_wild_cell(cluster, x):
+    wild = x[10:400].copy()
+    wild[5, 5] = 1e12
+    with cluster.as_current():
+        assert_same(aw.impute(da.from_array(wild), rank=3), aw.impute(wild, rank=3))
+
+
 def logged_source(x, folder, rows, seconds=0):
     """Leaves a file in `folder` each time that a chunk is read."""
 

@@ -16,6 +16,7 @@ from arraywise_plugins.bayes_spectral.holdout import calibrate, choose_folds, po
 from arraywise_plugins.bayes_spectral.low_rank import LowRank
 from arraywise_plugins.bayes_spectral.predictor import Parameters
 from arraywise_plugins.bayes_spectral.rank import rank_posterior
+from arraywise_plugins.bayes_spectral.slips import Slips
 from arraywise_plugins.bayes_spectral.support import supported_rank
 from arraywise_plugins.bayes_spectral.variational import LowRankFit
 from arraywise_plugins.bayes_spectral.view import View
@@ -82,8 +83,7 @@ class _Fits:
         if self.gaussian:
             self.gaussian.run(rows, matrix.shape[0], self.curve_fit, until, context)
         if self.low_rank:
-            columns = context.row_blocks(Matrix(matrix.values.T))
-            self.low_rank.run(rows, columns, sample.values, until, context)
+            self.low_rank.run(matrix, rows, sample.values, until, context)
 
     def parameters(self, sample: Sample | None, seed: int) -> Parameters:
         return Parameters(
@@ -184,7 +184,9 @@ def _rank_posterior(
     if share > _SHARE_THAT_NEEDS_SUPPORT:
         return posterior
     most_probable = int(posterior.argmax())
-    rank = supported_rank(sample, counted.columns, counted.model.factors(), most_probable)
+    rank = supported_rank(
+        Slips.of(sample).hidden(sample), counted.columns, counted.model.factors(), most_probable
+    )
     if rank == most_probable:
         return posterior
     spectrum[rank:] = spectrum[rank:].mean()

@@ -99,13 +99,7 @@ class Columns(NamedTuple):
         seen = ~np.isnan(values)
         counts = seen.sum(axis=0)
         # One wild value must not set the scale that every floor and prior is relative to.
-        ordered = np.sort(values, axis=0)
-        places = np.outer([0.05, 0.95], np.maximum(counts - 1, 0)).round().astype(int)
-        low, high = np.take_along_axis(ordered, places, axis=0)
-        reach = np.where(high > low, _WILD * (high - low), np.inf)
-        values = np.clip(
-            values, np.fmax(low - reach, -np.inf), np.fmin(high + reach, np.inf), out=ordered
-        )
+        values = np.clip(values, *usual_range(values))
         overall = np.sum(values, where=seen) / max(counts.sum(), 1)
         mean = np.where(counts, np.sum(values, 0, where=seen) / np.maximum(counts, 1), overall)
         varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
@@ -160,6 +154,15 @@ class Sample(NamedTuple):
         values, at_random = self.values.copy(), self.at_random.copy()
         values.flat[cells], at_random.flat[cells] = np.nan, True
         return Sample(values, at_random)
+
+
+def usual_range(values: Floats) -> tuple[Floats, Floats]:
+    """For each column, the limits past which a value is wild."""
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    places = np.outer([0.05, 0.95], np.maximum(counts - 1, 0)).round().astype(int)
+    low, high = np.take_along_axis(np.sort(values, axis=0), places, axis=0)
+    reach = np.where(high > low, _WILD * (high - low), np.inf)
+    return np.fmax(low - reach, -np.inf), np.fmin(high + reach, np.inf)
 
 
 def sample_rows(count: int, most: int) -> Ints:

@@ -25,6 +25,9 @@ _STRONG = 2.0
 # The largest eigenvalue of noise passes the edge by this many of Tracy and Widom's units once in
 # some thousand tries.
 _PAST_THE_EDGE = 3.0
+# Fitting a short row leaves its residuals uneven, which moves the edge by this much times the share
+# of its values that the components use up.
+_UNEVENNESS = 0.6
 _REFITS = 4
 _RIDGE = 1e-3
 
@@ -48,9 +51,12 @@ def leaves_strong_components(values: Floats, columns: Columns, factors: Floats) 
 
 
 def _first_rank_with_noise(deviations: Floats, directions: Floats) -> int | None:
+    values_in_row = np.count_nonzero(~np.isnan(deviations)) / len(deviations)
+
     @cache
     def left_over(rank: int) -> int:
-        return _above_noise(_residuals(deviations, directions[:, :rank]), rank)
+        allowance = 1 + _UNEVENNESS * rank / values_in_row
+        return _above_noise(_residuals(deviations, directions[:, :rank]), rank, allowance)
 
     rank, most = 0, directions.shape[1]
     while failed := next((k + left_over(k) for k in _ahead(rank, most) if left_over(k)), 0):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from arraywise_core import Block, Context, Floats, Ints, RowBlocks
+from arraywise_core import Block, Context, Floats, Ints, Matrix, RowBlocks
 from arraywise_plugins.bayes_spectral.detection import is_censored
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, sample_rows
 from arraywise_plugins.bayes_spectral.gaussian import (
@@ -13,6 +13,7 @@ from arraywise_plugins.bayes_spectral.gaussian import (
     tail_likelihoods,
 )
 from arraywise_plugins.bayes_spectral.low_rank import LowRank, Regression, quadratic
+from arraywise_plugins.bayes_spectral.slips import Slips
 from arraywise_plugins.bayes_spectral.support import (
     MOST_TESTED_RANK,
     leaves_strong_components,
@@ -51,6 +52,7 @@ class LowRankFit:
     """`model` always has a component; `rank` may be 0 if that one holds nothing."""
 
     columns: Columns
+    slips: Slips
     model: LowRank
     prior: Floats
     """The precision of each component's loadings, in units of the columns' sd."""
@@ -77,14 +79,17 @@ class LowRankFit:
             np.empty((0, 0)),
             float(TAILS[5]),
         )
-        fit = cls(columns, empty, np.empty(0), most_rank, is_rank_fixed)
+        fit = cls(columns, Slips.of(sample), empty, np.empty(0), most_rank, is_rank_fixed)
+        sample = fit.slips.hidden(sample)
         fit._grow(sample, most_rank if is_rank_fixed else min(most_rank, _FIRST_RANK), context)
         return fit
 
     def run(
-        self, rows: RowBlocks, columns: RowBlocks, sample: Floats, until: int, context: Context
+        self, matrix: Matrix, rows: RowBlocks, sample: Floats, until: int, context: Context
     ) -> None:
-        """Go on up to round number `until`. `columns` holds the transpose of `rows`."""
+        """Go on up to round number `until`. `rows` hold `matrix`."""
+        rows, columns = self.slips.hidden_blocks(matrix, rows, context)
+        sample = self.slips.hidden(sample)
         last_fit: Floats | float = np.inf
         last_sd: Floats | float = 1.0
         self.converged = False

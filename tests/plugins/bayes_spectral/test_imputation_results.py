@@ -223,6 +223,15 @@ def test_the_factor_form_grows_for_signal_but_not_for_censoring(rank, least, mos
     assert least <= aw.impute(np.where(x < limit, np.nan, x), effort="fast").rank <= most
 
 
+@pytest.mark.parametrize("slip", [1e9, 1e30])
+@pytest.mark.parametrize("shape", [(300, 60), (70, 400)])
+def test_enormous_cells_do_not_upset_the_factor_form(shape, slip):
+    x, y = plant(*shape, share=0.45)
+    slipped = y.copy()
+    slipped.flat[np.flatnonzero(~np.isnan(y))[::3001]] = slip
+    assert rmse(aw.impute(slipped).completed, x, y) < 2 * rmse(aw.impute(y).completed, x, y)
+
+
 def test_a_given_rank():
     x, y = plant(200, 10)
     too_few, enough = (rmse(aw.impute(y, rank=rank).completed, x, y) for rank in (1, 3))
