@@ -164,6 +164,14 @@ def test_blocks_stay_on_their_workers(cluster, x):
     assert all(home == homes[0] for home in homes)
 
 
+def test_a_lazy_matrix_that_one_worker_holds_is_shared_evenly(cluster, x):
+    first = min(cluster.scheduler_info()["workers"])
+    lopsided = cluster.persist(da.from_array(np.vstack([x, x]), chunks=-1) + 0, workers=first)
+    with context_on(cluster) as context:
+        pids = context.row_blocks(Matrix(lopsided)).map(lambda block: os.getpid())
+    assert [pids.count(pid) for pid in set(pids)] == [len(pids) // 2] * 2
+
+
 def test_each_pass_gets_its_own_large_arguments(cluster, x):
     with context_on(cluster) as context:
         blocks = context.row_blocks(Matrix(x))

@@ -87,4 +87,5 @@ class DaskBlocks(RowBlocks):
         context, rows = self._context, [partition.rows for partition in self._partitions]
         if is_lazy(array):
             return sorted(futures_of(context.held(array, rows)), key=lambda future: future.key)
-        return [context.place(array[part], i) for i, part in enumerate(rows)]
+        homes = context.homes(len(rows))
+        return [context.place(array[part], home) for part, home in zip(rows, homes, strict=True)]

@@ -4,10 +4,11 @@ Everything on a worker is the result of a task, and nothing is scattered. The sc
 therefore rebuild whatever a lost worker held, by running its tasks again.
 """
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -108,23 +109,29 @@ class DaskContext(Context):
         groups = even_slices(slice(0, len(slices)), min(len(slices), self.threads * rounds))
         return [Partition(subdivided(slices[group], most_rows)) for group in groups]
 
+    def homes(self, partitions: int) -> list[str]:
+        """A worker for each partition: the threads take turns."""
+        slots = [name for name, worker in self.workers.items() for _ in range(worker["nthreads"])]
+        return list(islice(cycle(slots), partitions))
+
     def held(self, array: Any, rows: list[slice]) -> Any:
         """A lazy array, computed into one chunk on the workers for each slice of rows."""
         chunked = in_row_chunks(array, tuple(part.stop - part.start for part in rows))
         if chunked.name.startswith(_HELD):
             return chunked
-        # Left to itself, the scheduler keeps a chunk wherever it was made, and shares are uneven.
         name, chunks = f"{_HELD}-{uuid4()}", self.client.compute([*chunked.to_delayed().ravel()])
+        holders = self.client.who_has(list(self._finished(chunks, ahead=len(rows))))
+        homes = _balanced([holders[chunk.key] for chunk in chunks], self.homes(len(rows)))
         placed = [
-            self.client.submit(np.ascontiguousarray, chunk, key=(name, i, 0), **self._home(i))
-            for i, chunk in enumerate(chunks)
+            self.client.submit(np.ascontiguousarray, chunks[i], key=(name, i, 0), **_near(home))
+            for i, home in enumerate(homes)
         ]
         del chunks
         graph = {task.key: task for task in self._finished(placed, ahead=len(rows))}
         return da.Array(graph, name, chunked.chunks, meta=np.empty((0, 0), chunked.dtype))
 
-    def place(self, value: Any, partition: int | None = None) -> Future[Any]:
-        """Send a value to the cluster once, for any number of tasks, or for one partition's."""
+    def place(self, value: Any, worker: str | None = None) -> Future[Any]:
+        """Send a value to the cluster once, for any number of tasks."""
         smallest = min(worker["memory_limit"] or np.inf for worker in self.workers.values())
         if (size := sizeof(value)) > _SHARE_OF_WORKER_FOR_ONE_VALUE * smallest:
             raise LimitError(
@@ -133,18 +140,12 @@ class DaskContext(Context):
                 f"{size / _SHARE_OF_WORKER_FOR_ONE_VALUE / 1e6:.0f} MB",
                 "matrix",
             )
-        where = {} if partition is None else self._home(partition)
-        future: Future[Any] = self.client.submit(unseal, Sealed(value), pure=False, **where)
+        future: Future[Any] = self.client.submit(unseal, Sealed(value), pure=False, **_near(worker))
         return future
 
     def results(self, tasks: Iterable[Future[Any]], ahead: int) -> Iterator[Any]:
         with closing(self._finished(tasks, ahead)) as finished:
             yield from (task.result() for task in finished)
-
-    def _home(self, partition: int) -> dict[str, Any]:
-        """Partitions go to the threads in turn. Another worker takes over if that one is lost."""
-        slots = [name for name, worker in self.workers.items() for _ in range(worker["nthreads"])]
-        return {"workers": slots[partition % len(slots)], "allow_other_workers": True}
 
     def _finished(self, tasks: Iterable[Future[Any]], ahead: int) -> Generator[Future[Any]]:
         """In order, with at most `ahead` tasks submitted and unread. Leaving cancels the rest."""
@@ -167,3 +168,19 @@ class DaskContext(Context):
                 pending[0].exception(timeout=_SECONDS_BETWEEN_CHECKS)
             self.check()
         return pending.popleft()
+
+
+def _near(worker: str | None) -> dict[str, Any]:
+    """Another worker takes over if this one is lost."""
+    return {"workers": worker, "allow_other_workers": True} if worker else {}
+
+
+def _balanced(holders: list[Sequence[str]], homes: list[str]) -> list[str]:
+    """`homes` in an order that moves the fewest chunks from the workers that made them."""
+    room, staying = Counter(homes), {}
+    for chunk, workers in enumerate(holders):
+        if home := next((worker for worker in workers if room[worker]), None):
+            staying[chunk] = home
+            room[home] -= 1
+    vacant = room.elements()
+    return [staying.get(chunk) or next(vacant) for chunk in range(len(holders))]
