@@ -8,8 +8,8 @@ import numpy as np
 
 from arraywise_core import Floats, Ints
 from arraywise_plugins.bayes_spectral.gaussian import Gaussian, invert
-from arraywise_plugins.bayes_spectral.kernels import borrow_residuals
 from arraywise_plugins.bayes_spectral.low_rank import LowRank
+from arraywise_plugins.bayes_spectral.nearest import borrow_residuals
 from arraywise_plugins.bayes_spectral.view import Source, View
 
 _NEIGHBOURS = 30

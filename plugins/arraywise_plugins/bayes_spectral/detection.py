@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
 
 from arraywise_core import Bools, Floats, Ints
+from arraywise_plugins.bayes_spectral.conditioning import tilt_each
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps
-from arraywise_plugins.bayes_spectral.kernels import tilt_each
 
 # Censoring is accepted if cells predicted in the lowest tenth are missing this much more often
 # than the others, by this many standard errors.

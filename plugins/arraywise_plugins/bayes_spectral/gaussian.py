@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from arraywise_core import Floats, Ints
+from arraywise_plugins.bayes_spectral.conditioning import solve_gaps, solve_observed
 from arraywise_plugins.bayes_spectral.detection import DetectionCurve
 from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps
-from arraywise_plugins.bayes_spectral.kernels import solve_gaps, solve_observed
 
 TAILS = np.array([3.0, 4.0, 6.0, 9.0, 15.0, 30.0, 100.0, 1000.0])
 """The degrees of freedom to choose from. At 3 a row with one value still has a finite variance."""

@@ -16,7 +16,7 @@ from arraywise_plugins.bayes_spectral.gaussian import (
     row_scale,
     variance_of_t,
 )
-from arraywise_plugins.bayes_spectral.kernels import regress_rows
+from arraywise_plugins.bayes_spectral.row_regression import regress_rows
 
 _CENSORED_ROUNDS = 6
 # In standard deviations. Gaps that a limit moves less are left out, which speeds up the rest.

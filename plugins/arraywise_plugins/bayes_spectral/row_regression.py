@@ -1,0 +1,102 @@
+"""The kernel of the factor form: a Bayesian regression for each row."""
+
+import math
+
+import numpy as np
+
+from arraywise_core import Floats, Ints
+from arraywise_plugins.bayes_spectral.cholesky import (
+    factor_and_solve,
+    invert_factored,
+)
+from arraywise_plugins.bayes_spectral.lanes import LANES, load, splat, store
+from arraywise_plugins.jit import kernel
+
+
+@kernel
+def regress_rows(
+    deviations: Floats,
+    design: Floats,
+    roots: Floats,
+    doubts: Floats,
+    shared_doubt: Floats,
+    prior: Floats,
+    noise: Floats,
+    relief: Floats,
+    coefficients: Floats,
+    metric: Floats,
+    traces: Floats,
+    total: Floats,
+    misfit: Floats,
+    observed: Ints,
+) -> None:
+    """Bayesian regression of each row's observed cells on the rows of `design`.
+
+    Cell (r, j) has the precision `roots[j]**2 / noise[r]`. Row j of the design is itself uncertain,
+    with the covariance `doubts[j] * shared_doubt`, less what cell (r, j) has taught it: with c for
+    r's last coefficients, `relief[r]` holds `shared_doubt @ c` and then `c @ shared_doubt @ c`.
+    `prior` is the precision of the coefficients.
+    Their covariances are added to `total`, and `traces` gets the product of each with `metric`.
+    `misfit` gets the weighted product of each row's values and residuals, `observed` their count.
+    """
+    count, size = coefficients.shape
+    work = np.empty((size * (size + 2), LANES))
+    kept = np.empty((len(design), size + 1))
+    places, owns = np.empty(len(design), np.uint64), np.empty(len(design))
+    sums, trace, live = np.zeros((size * size, LANES)), np.empty((1, LANES)), np.empty((1, LANES))
+    rooted, sides = np.empty(design.shape), np.empty((LANES, size))
+    for j in range(len(design)):
+        for i in range(size):
+            rooted[j, i] = roots[j] * design[j, i]
+    for first in range(0, count, LANES):
+        for lane in range(LANES):
+            row, seen, doubt, relieved = min(first + lane, count - 1), 0, 0.0, 0.0
+            trace[0, lane], live[0, lane] = 0.0, first + lane < count
+            # Gaps fall at random, so a branch on each would be mispredicted.
+            for j in range(len(design)):
+                places[seen] = j
+                seen += not math.isnan(deviations[row, j])
+            along, unseen = relief[row, size], 1 - seen / len(design)
+            for k in range(seen):
+                at = places[k]
+                for i in range(size):
+                    kept[k, i] = rooted[at, i]
+                kept[k, size] = roots[at] * deviations[row, at]
+                owns[k] = roots[at] * roots[at] * doubts[at]
+                doubt += owns[k]
+            if along > 0:
+                for k in range(seen):
+                    # The shared doubt is a mean over rows that have and have not seen r.
+                    mixed = owns[k] * (along / noise[row])
+                    gap = math.sqrt((1 - mixed) ** 2 + 4 * unseen * mixed)
+                    owns[k] *= 1 - 2 / (1 + mixed + gap)
+                for k in range(seen):
+                    relieved += owns[k]
+                relieved /= along
+            gram, weight = np.dot(kept[:seen].T, kept[:seen]), 1 / noise[row]
+            misfit[row], observed[row] = gram[size, size], seen
+            for i in range(size):
+                sides[lane, i] = gram[size, i]
+                work[size * size + i, lane] = gram[size, i] * weight
+                for j in range(i + 1):
+                    entry = gram[i, j] + doubt * shared_doubt[i, j]
+                    entry -= relieved * relief[row, i] * relief[row, j]
+                    work[i * size + j, lane] = entry * weight
+                work[i * size + i, lane] += prior[i]
+        factor_and_solve(work, size)
+        invert_factored(work, size)
+        for lane in range(min(LANES, count - first)):
+            for i in range(size):
+                coefficients[first + lane, i] = work[size * size + i, lane]
+                misfit[first + lane] -= work[size * size + i, lane] * sides[lane, i]
+        for i in range(size):
+            for j in range(size):
+                entry = load(work, i * size + j)
+                store(sums, i * size + j, load(sums, i * size + j) + entry * load(live, 0))
+                store(trace, 0, load(trace, 0) + entry * splat(metric[i, j]))
+        for lane in range(min(LANES, count - first)):
+            traces[first + lane] = trace[0, lane]
+    for i in range(size):
+        for j in range(size):
+            for lane in range(LANES):
+                total[i, j] += sums[i * size + j, lane]
