@@ -41,7 +41,7 @@ def portable(name: str, values: Any) -> NDArray[Any]:
     if kind in _PORTABLE_TYPES:
         wanted = _PORTABLE_TYPES[kind]
         return array if array.dtype == wanted else array.astype(wanted)
-    if kind in "UOT" and all(isinstance(item, str) for item in array.flat):
+    if kind in "UOT" and all(issubclass(t, str) for t in set(map(type, array.flat))):
         return array.astype(object)
     raise PluginError(f"{name} must hold numbers, booleans or text, not {array.dtype}")
 

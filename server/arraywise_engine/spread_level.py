@@ -40,8 +40,8 @@ def spread_grows_with_level(values: Floats) -> bool:
     rows = _varying(values / np.nanmax(values))
     if len(rows) < 2:
         return False
-    means = np.nanmean(rows, axis=1)
-    near_top = int(np.count_nonzero(means > np.quantile(means, 0.995) / _FOLD_BELOW_TOP))
+    means = _means(rows)
+    near_top = int(np.count_nonzero(means > _quantile(means, 0.995) / _FOLD_BELOW_TOP))
     count = min(max(near_top, _FEWEST_ROWS), max(len(rows) // 2, _FEWEST_ROWS // 2))
     rows = rows[np.argsort(-means, kind="stable")[:count]]
     within = _within_rows(rows)
@@ -66,7 +66,8 @@ def spread_grows_with_level(values: Floats) -> bool:
 
 
 def _between_rows(rows: Floats, is_crowded: bool) -> _Power:
-    level, spread = np.log(np.nanmean(rows, axis=1)), np.log(np.nanstd(rows, axis=1, ddof=1))
+    means = _means(rows)
+    level, spread = np.log(means), np.log(_means((rows - means[:, None]) ** 2, lost=1)) / 2
     whole = _resistant_slope(level, spread, _DRIFT_OF_LOGS)
     if not is_crowded:
         return whole
@@ -79,11 +80,11 @@ def _between_rows(rows: Floats, is_crowded: bool) -> _Power:
 def _resistant_slope(level: Floats, spread: Floats, drift: float) -> _Power:
     """Of Tukey's line through the medians of the outer thirds."""
     third = len(level) // 3
-    if third < 2 or (run := np.median(level[:third]) - np.median(level[-third:])) < 1e-9:
+    if third < 2 or (run := _quantile(level[:third]) - _quantile(level[-third:])) < 1e-9:
         return _Power()
-    b = (np.median(spread[:third]) - np.median(spread[-third:])) / run
+    b = (_quantile(spread[:third]) - _quantile(spread[-third:])) / run
     residuals = spread - b * level
-    sd = 1.4826 * np.median(np.abs(residuals - np.median(residuals)))
+    sd = 1.4826 * _quantile(np.abs(residuals - _quantile(residuals)))
     noise = sd * np.sqrt(np.pi / third)  # Of a difference of two medians.
     return _Power(b, np.hypot(noise, drift) / run)
 
@@ -113,10 +114,22 @@ def _varying(values: Floats) -> Floats:
 
 
 def _skewness(rows: Floats) -> Floats:
-    deviations = rows - np.nanmean(rows, axis=1, keepdims=True)
+    deviations = rows - _means(rows)[:, None]
     squares = deviations**2
-    skewness: Floats = np.nanmean(squares * deviations, 1) / np.nanmean(squares, 1) ** 1.5
+    skewness: Floats = _means(squares * deviations) / _means(squares) ** 1.5
     return skewness
+
+
+def _means(rows: Floats, lost: int = 0) -> Floats:
+    """Of the observed cells. On a small matrix, numpy's `nanmean` would be most of a call."""
+    seen = rows == rows
+    means: Floats = np.where(seen, rows, 0).sum(axis=1) / (seen.sum(axis=1) - lost)
+    return means
+
+
+def _quantile(values: Floats, share: float = 0.5) -> float:
+    """As numpy's, in a tenth of its time on short vectors."""
+    return float(np.interp(share * (len(values) - 1), np.arange(len(values)), np.sort(values)))
 
 
 def _are_multiples(values: Floats) -> bool:
