@@ -4,7 +4,7 @@ Each line gives seconds and peak memory for embedded Python, a server, the comma
 the embedded time of the quickest usual peer. The command line's figures include starting Python and
 reading and writing files. Memory is the rise in the caller's process (for the command line, its
 whole process); for the server it is the rise in its worker.
-FEATURES=impute,pairwise in the environment runs only those.
+FEATURES=impute,cluster in the environment runs only those.
 """
 
 import os
@@ -29,19 +29,20 @@ from servers import RunningServer, running_server
 
 COMPONENTS = 6
 SHAPES = {  # rows, columns, share missing, and whether low values go missing first
-    "tiny": [(60, 12, 0.1, False)],
+    "tiny": [(70, 16, 0.1, False)],
     "usual": [
-        (5000, 60, 0.01, False),
-        (5000, 60, 0.7, False),
-        (80, 4000, 0.2, False),
-        (550, 550, 0.3, False),
+        (7000, 8, 0.3, True),
+        (4500, 72, 0.02, False),
+        (4500, 72, 0.6, False),
+        (110, 3000, 0.2, False),
+        (600, 500, 0.3, False),
     ],
-    "ten-times": [
-        (50000, 60, 0.3, False),
-        (12000, 140, 0.7, False),
-        (3000, 400, 0.5, True),
-        (250, 12000, 0.01, False),
-        (1700, 1700, 0.7, False),
+    "large": [
+        (90000, 36, 0.3, True),
+        (14000, 120, 0.7, False),
+        (2400, 520, 0.5, True),
+        (220, 10000, 0.01, False),
+        (1500, 1500, 0.7, False),
     ],
 }
 # Past these, a feature's output or its peer's time is out of proportion to a routine benchmark.
@@ -55,8 +56,9 @@ class Feature:
     name: str
     call: Callable[[Any, np.ndarray], Any]
     command: list[str]
-    peer_name: str
-    peer: Callable[[np.ndarray], float]
+    """GROUPS stands for a file of the samples' groups."""
+    peer_name: str = ""
+    peer: Callable[[np.ndarray], float] = lambda x: np.nan
     most_rows: float = np.inf
 
 
@@ -67,6 +69,16 @@ def python_peer(function: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray],
 
 def ppca_seconds(x: np.ndarray) -> float:
     return r_peer("product", "ppca", x)[1] if has_r_package("pcaMethods") else np.nan
+
+
+def limma_seconds(x: np.ndarray) -> float:
+    if not has_r_package("limma"):
+        return np.nan
+    return r_peer("differential", "limma", x[~np.isnan(x).all(axis=1)], x.shape[1] // 2)[1]
+
+
+def halves(x: np.ndarray) -> list[str]:
+    return ["first" if column < x.shape[1] // 2 else "second" for column in range(x.shape[1])]
 
 
 def k_means(x: np.ndarray) -> None:
@@ -85,11 +97,25 @@ FEATURES = [
         ppca_seconds,
     ),
     Feature(
+        "impute_groups",
+        lambda api, x: api.impute(x, groups=halves(x)),
+        ["impute", "--groups", "GROUPS"],
+        "ppca",
+        ppca_seconds,
+    ),
+    Feature(
         "robust_svd",
         lambda api, x: api.robust_svd(x),
         ["svd"],
         "plain SVD",
         python_peer(partial(np.linalg.svd, full_matrices=False)),
+    ),
+    Feature(
+        "differential",
+        lambda api, x: api.differential(x, halves(x)),
+        ["differential", "--groups", "GROUPS"],
+        "limma",
+        limma_seconds,
     ),
     Feature(
         "information",
@@ -99,13 +125,20 @@ FEATURES = [
         python_peer(np.corrcoef),
         MOST_ROWS_FOR_PAIRS,
     ),
+    Feature("cluster", lambda api, x: api.cluster(x), ["cluster"], "k-means", python_peer(k_means)),
     Feature(
-        "pairwise",
+        "cluster_k",
         lambda api, x: api.cluster(x, k=COMPONENTS),
         ["cluster", "-k", str(COMPONENTS)],
         "k-means",
         python_peer(k_means),
-        MOST_ROWS_FOR_PAIRS,
+    ),
+    Feature(
+        "cluster_samples",
+        lambda api, x: api.cluster(x, axis="columns"),
+        ["cluster", "--axis", "columns"],
+        "k-means",
+        python_peer(lambda x: k_means(x.T)),
     ),
     Feature(
         "triplet",
@@ -114,6 +147,11 @@ FEATURES = [
         "k-means",
         python_peer(k_means),
         MOST_ROWS_FOR_TRIPLETS,
+    ),
+    Feature(
+        "analyze",
+        lambda api, x: api.analyze(x, groups=halves(x)),
+        ["analyze", "--groups", "GROUPS"],
     ),
 ]
 
@@ -145,7 +183,8 @@ def measure_call(call: Callable[[], Any], pid: int | None = None) -> tuple[float
 
 def measure_command(feature: Feature, path: Path) -> tuple[float, int]:
     output = path.with_name(feature.name + (".tsv" if feature.command[0][0] == "i" else ""))
-    command = [sys.executable, "-m", "arraywise", *feature.command, path, "-o", output, "--quiet"]
+    words = [path.with_name("groups.tsv") if w == "GROUPS" else w for w in feature.command]
+    command = [sys.executable, "-m", "arraywise", *words, path, "-o", output, "--quiet"]
     started, peak = time.perf_counter(), 0
     with psutil.Popen(command) as process:
         while process.poll() is None:
@@ -174,6 +213,8 @@ def lines(size: str, server: RunningServer, folder: Path) -> Iterator[list[objec
             x, path = simulate(rows, columns, missing, censored), folder / "x.tsv"
             frame = pd.DataFrame(x).add_prefix("s").rename(index="g{}".format)
             frame.to_csv(path, sep="\t", na_rep="NA", index_label="id")
+            groups = pd.Series(halves(x), frame.columns, name="group")
+            groups.to_csv(folder / "groups.tsv", sep="\t", index_label="sample")
             for feature in (f for f in features if rows <= f.most_rows):
                 embedded = measure_call(partial(feature.call, aw, x))
                 served = measure_call(partial(feature.call, client, x), server.workers()[0].pid)
@@ -185,7 +226,8 @@ def lines(size: str, server: RunningServer, folder: Path) -> Iterator[list[objec
                     figures(*served),
                     figures(*measure_command(feature, path)) if is_written else "",
                     measure_r(feature, x, server),
-                    f"{embedded[0] / feature.peer(x):.2g}x {feature.peer_name}",
+                    feature.peer_name
+                    and f"{embedded[0] / feature.peer(x):.3g}x {feature.peer_name}",
                 ]
 
 
