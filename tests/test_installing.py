@@ -1,4 +1,4 @@
-"""Installs the project and the example plugins for real, away from the checkout.
+"""Builds the wheel, and installs the example plugins. .ci/lowest installs and runs the project.
 
 Dependencies come from the environment that runs the tests; pip fetches only the build backend.
 """
@@ -10,12 +10,9 @@ import sys
 import zipfile
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parent.parent
-EXAMPLE = ROOT / "examples" / "simulated.tsv"
 
 
 def install(source, target):
@@ -29,30 +26,27 @@ def python(code, env, cwd):
     return subprocess.check_output([sys.executable, "-c", code], env=env, cwd=cwd, text=True)
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
+def test_the_wheel_holds_each_file_of_our_packages_and_no_other_name(tmp_path):
     # By way of the source distribution, so that it is checked too.
-    subprocess.run([sys.executable, "-m", "build", "--quiet", "--outdir", folder, ROOT], check=True)
-    return next(folder.glob("*.whl"))
-
-
-def test_the_wheel_holds_only_our_names(wheel):
-    assert all(name.startswith("arraywise") for name in zipfile.ZipFile(wheel).namelist())
-
-
-def test_installed_from_the_wheel_the_command_imputes_a_file(wheel, tmp_path):
-    site = tmp_path / "site"
-    env = install(wheel, site)
-    assert python("import arraywise; print(arraywise.__file__)", env, tmp_path).startswith(
-        str(site)
-    )
-    command = [site / "bin" / "arraywise", "impute", EXAMPLE, "-o", "filled.tsv"]
-    subprocess.run(command, env=env, cwd=tmp_path, check=True)
-    given, filled = (pd.read_table(p, index_col=0) for p in (EXAMPLE, tmp_path / "filled.tsv"))
-    observed = given.notna().to_numpy()
-    np.testing.assert_array_equal(filled.to_numpy()[observed], given.to_numpy()[observed])
-    assert filled[observed.any(axis=1)].notna().all(axis=None)
+    subprocess.run([sys.executable, "-m", "build", "-q", "--outdir", tmp_path, ROOT], check=True)
+    held = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    assert all(name.startswith("arraywise") for name in held)
+    packages = [
+        *ROOT.glob("clients/python/arraywise"),
+        *(
+            p
+            for folder in ("plugins", "proto", "server")
+            for p in ROOT.glob(f"{folder}/arraywise_*")
+        ),
+    ]
+    wanted = {
+        file.relative_to(package.parent).as_posix()
+        for package in packages
+        for file in package.rglob("*")
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    assert "arraywise/files/known_tools.toml" in wanted
+    assert wanted - held == set()
 
 
 @pytest.fixture(scope="module")
