@@ -66,6 +66,18 @@ def test_a_model_with_a_replaced_array_is_another_model(small):
     assert apply(server, fit, new, fit.raw.model.arrays["means"][1:]) == [("sent", "OK")]
 
 
+def test_a_model_that_was_sent_cannot_be_edited_unseen(small):
+    server, session = small
+    fit, new, expected = fit_of(session, 10)
+    means = fit.raw.model.arrays["means"] = fit.raw.model.arrays["means"].copy()
+    apply(server, fit, new, expected)
+    with pytest.raises(ValueError, match="read-only"):
+        means += 1
+    means.flags.writeable = True
+    means += 1
+    assert apply(server, fit, new, means[1:] + 1) == [("sent", "OK")]
+
+
 def test_a_short_call_passes_a_full_queue_and_a_busy_worker(small, x):
     server, session = small
     fitted = fit_of(session, 5000)

@@ -19,14 +19,20 @@ class KnownModels:
         self._known: dict[int, _Known] = {}
 
     def digest_of(self, model: Model) -> str:
-        """Empty if the model was never sent, or has had an array replaced since."""
+        """Empty if the model was never sent, or may have changed since."""
         known = self._known.get(id(model))
         if known is None or len(known.arrays) != len(model.arrays):
             return ""
-        is_same = all(model.arrays.get(name) is array for name, array in known.arrays.items())
+        is_same = all(
+            model.arrays.get(name) is array and not array.flags.writeable
+            for name, array in known.arrays.items()
+        )
         return known.digest if is_same else ""
 
     def remember(self, model: Model, digest: str) -> None:
+        # An edit in place would go unseen, and the server would answer from the old values.
+        for array in model.arrays.values():
+            array.flags.writeable = False
         key, known = id(model), self._known
         watch = weakref.ref(model, lambda _: known.pop(key, None))
         known[key] = _Known(digest, dict(model.arrays), watch)
