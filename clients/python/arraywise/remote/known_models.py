@@ -24,7 +24,7 @@ class KnownModels:
         if known is None or len(known.arrays) != len(model.arrays):
             return ""
         is_same = all(
-            model.arrays.get(name) is array and not array.flags.writeable
+            not array.flags.writeable and model.arrays.get(name) is array
             for name, array in known.arrays.items()
         )
         return known.digest if is_same else ""
