@@ -214,3 +214,20 @@ def test_the_summary_says_which_form_made_the_fills():
     x = np.where(rng.random((600, 8)) < 0.1, np.nan, intensities(rng, 600, 8))
     assert "from a full covariance." in repr(aw.impute(x))
     assert "from factors of rank 2." in repr(aw.impute(x, rank=2))
+
+
+def test_a_small_panel_shows_its_limit():
+    rng = np.random.default_rng(15)
+    x = intensities(rng, 50, 12)
+    trial = Trial(x, below(rng, x, 0.2))
+    assert trial.result.limit_of == "sample"
+    assert trial.coverage > 0.88
+
+
+def test_ratios_whose_skew_goes_with_their_gaps_are_not_censored():
+    """Genes that are repressed have bright spots and few gaps; the others are symmetric."""
+    rng = np.random.default_rng(16)
+    is_bright = rng.random((600, 1)) < 0.5
+    x = np.where(is_bright, 1 - rng.exponential(size=(600, 40)), rng.normal(size=(600, 40)))
+    hidden = rng.random(x.shape) < np.where(is_bright, 0.005, 0.15)
+    assert Trial(x, hidden, effort="fast").result.limit_of == "none"
