@@ -218,10 +218,9 @@ def test_the_summary_says_which_form_made_the_fills():
 
 def test_a_small_panel_shows_its_limit():
     rng = np.random.default_rng(15)
-    x = intensities(rng, 50, 12)
-    trial = Trial(x, below(rng, x, 0.2))
-    assert trial.result.limit_of == "sample"
-    assert trial.coverage > 0.88
+    trials = [Trial(x, below(rng, x, 0.2)) for x in intensities(rng, 300, 12).reshape(6, 50, 12)]
+    assert {trial.result.limit_of for trial in trials} == {"sample"}
+    assert np.mean([trial.coverage for trial in trials]) > 0.88
 
 
 def test_ratios_whose_skew_goes_with_their_gaps_are_not_censored():
