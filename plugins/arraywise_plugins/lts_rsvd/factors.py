@@ -7,7 +7,7 @@ import numpy as np
 
 from arraywise_core import Block, Bools, Floats, Ints
 from arraywise_plugins.lts_rsvd import LtsOptions
-from arraywise_plugins.lts_rsvd.alternation import kernels
+from arraywise_plugins.lts_rsvd.alternation import algebra
 from arraywise_plugins.lts_rsvd.alternation.basis import Basis
 from arraywise_plugins.lts_rsvd.alternation.blocks import AxisFit, residuals_of
 from arraywise_plugins.lts_rsvd.spread import CONSISTENCY
@@ -92,6 +92,6 @@ def scree(basis: Basis, tall: Tall, factors: Factors, rows: Bools, columns: Bool
 def _residual_gram(block: Block, basis: Basis, cells: Ints) -> tuple[Floats, int]:
     sound = block.state["sound"]
     residuals, kept = residuals_of(block, basis, sound), block.state["kept"][sound]
-    kernels.kept_values(residuals, kept)
+    algebra.kept_values(residuals, kept)
     residuals = residuals.take(cells, axis=1)
     return residuals.T @ residuals, int(kept.sum(axis=0)[cells].sum())

@@ -1,13 +1,16 @@
-"""How the noise varies among the rows, or the columns: what is typical, and what is too far."""
+"""How the noise varies among the rows, or the columns: what is typical, and what is too far.
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+Each pass needs these, so they are kernels: on a small matrix numpy's calls outlast their work.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from arraywise_core import Floats
-from arraywise_plugins.jit import kernel
+from arraywise_core import Bools, Floats
+from arraywise_plugins.jit import inner_kernel, kernel
 
 MAD_TO_SD = 1.4826
 CONSISTENCY = 0.983
@@ -33,10 +36,21 @@ def cell_cutoff(false_alarm_rate: float) -> float:
 
 def row_medians(values: Floats) -> Floats:
     """The median of each row's observed cells; 0 if it has none."""
-    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
-    counts = np.count_nonzero(values == values, axis=1)
-    medians: Floats = ordered[rows, (counts - 1) // 2] / 2 + ordered[rows, counts // 2] / 2
-    return np.nan_to_num(medians)
+    ordered = np.array(values, np.float64, order="C")
+    ordered.sort(axis=1)
+    return _middles(ordered)
+
+
+@kernel
+def _middles(ordered: Floats) -> Floats:
+    middles = np.zeros(len(ordered))
+    for i in range(len(ordered)):
+        count = ordered.shape[1]
+        while count and np.isnan(ordered[i, count - 1]):
+            count -= 1
+        if count:
+            middles[i] = ordered[i, (count - 1) // 2] / 2 + ordered[i, count // 2] / 2
+    return middles
 
 
 def median(values: Floats) -> float:
@@ -64,17 +78,26 @@ class Scales(NamedTuple):
     def of(cls, sums: Floats, scale: Floats, consistency: float = CONSISTENCY) -> "Scales":
         """From residuals over `scale`: the sums of their degrees of freedom and of their capped
         squares, and then the same two for the kept cells."""
-        freedom, capped, kept, squares = sums
+        return cls(*_scales(sums, scale, consistency))
+
+
+@kernel
+def _scales(sums: Floats, scale: Floats, consistency: float) -> tuple[Floats, ...]:
+    found = np.empty(sums.shape)
+    for i in range(len(scale)):
+        freedom, capped, kept, squares = sums[0, i], sums[1, i], sums[2, i], sums[3, i]
         # Where most cells are lost the scale is too small, and the share kept tells by how much.
-        unseen = CAP * (np.maximum(LEAST_KEPT * freedom / (kept + 1), 1) ** 2 - 1)
-        noise = np.sqrt(squares / np.maximum(kept, 1e-9) / consistency + unseen)
-        distance = np.sqrt(capped / np.maximum(freedom, 1e-9) + unseen)
-        return cls(scale * noise, np.maximum(kept, LEAST_KEPT * freedom), scale * distance, freedom)
+        unseen = CAP * (max(LEAST_KEPT * freedom / (kept + 1), 1.0) ** 2 - 1)
+        found[0, i] = scale[i] * np.sqrt(squares / max(kept, 1e-9) / consistency + unseen)
+        found[1, i] = max(kept, LEAST_KEPT * freedom)
+        found[2, i] = scale[i] * np.sqrt(capped / max(freedom, 1e-9) + unseen)
+        found[3, i] = freedom
+    return found[0], found[1], found[2], found[3]
 
 
 @kernel
 def _log_normal(sizes: Floats, freedom: Floats, floor: float) -> tuple[float, float, float, float]:
-    """The fields of a `Spread`. Each pass needs four, so on small data numpy's overhead tells."""
+    """The fields of a `Spread`."""
     logs, degrees, count = np.empty(len(sizes)), np.empty(len(sizes)), 0
     least = min(1.0, freedom.max()) if len(sizes) else 0.0
     for i in range(len(sizes)):
@@ -96,8 +119,7 @@ def _log_normal(sizes: Floats, freedom: Floats, floor: float) -> tuple[float, fl
     return np.exp(middle), variation, usual, float(count)
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(NamedTuple):
     """The distribution over rows of a root mean square, taken as log-normal."""
 
     typical: float
@@ -105,12 +127,12 @@ class Spread:
     """The standard deviation of its log, beyond what sampling explains."""
     freedom: float
     """The degrees of freedom of a typical row."""
-    count: float = np.inf
+    rows: float = np.inf
     """How many it was estimated from."""
 
     @classmethod
     def of(cls, sizes: Floats, freedom: Floats, floor: float) -> "Spread":
-        return cls(*_log_normal(np.ascontiguousarray(sizes), np.ascontiguousarray(freedom), floor))
+        return cls(*_log_normal(sizes, freedom, floor))
 
     @property
     def prior_freedom(self) -> float:
@@ -118,28 +140,50 @@ class Spread:
 
     def moderate(self, sizes: Floats, freedom: Floats, floor: float) -> Floats:
         """Shrink each row's own noise toward the typical one, by empirical Bayes."""
-        prior = self.prior_freedom
-        variance = (prior * self.typical**2 + freedom * sizes**2) / (prior + freedom)
-        return np.maximum(np.sqrt(variance), floor)
+        return _moderate(sizes, freedom, self.typical, self.prior_freedom, floor)
 
     def distances(self, sizes: Floats, freedom: Floats) -> Floats:
         """Sizes over the typical one, drawn toward 1 for short rows so that one cutoff serves."""
-        exponent = np.minimum(self._log_sd(self.freedom) / self._log_sd(freedom), 1.0)
-        distances: Floats = (sizes / self.typical) ** exponent
-        return distances
+        return _distances(sizes, freedom, self.typical, self.variation, self.freedom)
 
     def cutoff(self, false_alarm_rate: float) -> float:
         """From cube roots: between the log, which suits noise levels, and ROBPCA's power 2/3."""
         # A median deviation has about half the degrees of freedom of a standard one.
-        quantile = stdtrit(max(self.count / 2, 3), false_alarm_rate)
-        return float((1 - quantile * self._log_sd(self.freedom) / 3) ** 3)
-
-    def _log_sd(self, freedom: Any) -> Any:
-        return np.sqrt(self.variation**2 + 0.5 / np.maximum(freedom, 1e-3))
+        quantile = _t_quantile(max(self.rows / 2, 3), false_alarm_rate)
+        return float((1 - quantile * _log_sd(self.variation, self.freedom) / 3) ** 3)
 
 
-@dataclass(frozen=True)
-class Trimming:
+@lru_cache(maxsize=256)
+def _t_quantile(freedom: float, share: float) -> float:
+    return float(stdtrit(freedom, share))
+
+
+@inner_kernel
+def _log_sd(variation: float, freedom: float) -> float:
+    return float(np.sqrt(variation**2 + 0.5 / max(freedom, 1e-3)))
+
+
+@kernel
+def _moderate(sizes: Floats, freedom: Floats, typical: float, prior: float, floor: float) -> Floats:
+    found = np.empty(len(sizes))
+    for i in range(len(sizes)):
+        variance = (prior * typical**2 + freedom[i] * sizes[i] ** 2) / (prior + freedom[i])
+        found[i] = max(np.sqrt(variance), floor)
+    return found
+
+
+@kernel
+def _distances(
+    sizes: Floats, freedom: Floats, typical: float, variation: float, usual_freedom: float
+) -> Floats:
+    found = np.empty(len(sizes))
+    for i in range(len(sizes)):
+        exponent = _log_sd(variation, usual_freedom) / _log_sd(variation, freedom[i])
+        found[i] = (sizes[i] / typical) ** exponent if exponent < 1 else sizes[i] / typical
+    return found
+
+
+class Trimming(NamedTuple):
     """Turns a row's orthogonal distance into its weight in the regressions of the columns."""
 
     spread: Spread
@@ -161,8 +205,15 @@ class Trimming:
         covered = np.sort(spread.distances(sizes, freedom))[int(coverage * (len(sizes) - 1) + 0.5)]
         return cls(spread, min(cutoff, _DAMPED_ALWAYS), max(cutoff, float(covered)))
 
-    def weights(self, sizes: Floats, freedom: Floats) -> Floats:
+    def weights(self, sizes: Floats, freedom: Floats, usable: Bools) -> Floats:
         distances = self.spread.distances(sizes, freedom)
-        ramp = np.minimum(np.maximum(_RAMP - distances / self.dropped_from, 0) / (_RAMP - 1), 1)
-        weights: Floats = ramp / np.maximum(distances / self.damped_from, 1) ** 2
-        return weights
+        return _weights(distances, usable, self.damped_from, self.dropped_from)
+
+
+@kernel
+def _weights(distances: Floats, usable: Bools, damped_from: float, dropped_from: float) -> Floats:
+    weights = np.empty(len(distances))
+    for i in range(len(distances)):
+        ramp = min(max(_RAMP - distances[i] / dropped_from, 0.0) / (_RAMP - 1), 1.0)
+        weights[i] = usable[i] * ramp / max(distances[i] / damped_from, 1.0) ** 2
+    return weights

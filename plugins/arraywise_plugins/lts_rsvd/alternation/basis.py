@@ -1,11 +1,16 @@
 """The columns' half of a fit, on which every row is regressed."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from arraywise_core import Floats, Ints
+from arraywise_core import Floats
+from arraywise_plugins.lts_rsvd.alternation.algebra import (
+    leverages,
+    orthonormalised,
+    outer_products,
+)
 from arraywise_plugins.lts_rsvd.alternation.kernels import Rules
 from arraywise_plugins.lts_rsvd.alternation.regression import Design
 from arraywise_plugins.lts_rsvd.spread import Spread
@@ -17,27 +22,16 @@ COST = 10.0
 
 # For short rows, and for long ones.
 _RANDOM_STARTS = (64, 8)
-_COLLAPSED = 1e-7
-
-
-@cache
-def triangle(terms: int) -> tuple[Ints, Ints]:
-    rows, columns = np.tril_indices(terms)
-    return rows, columns
-
-
-def products(terms: Floats) -> Floats:
-    """The lower triangle of each row's outer product."""
-    first, second = triangle(terms.shape[1])
-    return terms.take(first, axis=1) * terms.take(second, axis=1)
 
 
 def with_level(markers: Floats, has_level: bool) -> Floats:
-    return np.concatenate([markers, np.ones((len(markers), int(has_level)))], axis=1)
+    terms = np.empty((len(markers), markers.shape[1] + has_level))
+    terms[:, : markers.shape[1]], terms[:, markers.shape[1] :] = markers, 1
+    return terms
 
 
 def design_of(terms: Floats, weight: Floats, scale: Floats, leverage: Floats) -> Design:
-    outer = products(terms)
+    outer = outer_products(np.ascontiguousarray(terms))
     return Design(terms.T.copy(), outer, weight @ outer, weight.copy(), scale**2, leverage)
 
 
@@ -71,9 +65,7 @@ class Basis:
 
     @cached_property
     def design(self) -> Design:
-        # The markers are orthonormal under the weights, or nearly.
-        norms = np.maximum(self.weight @ self.terms**2, 1e-100)
-        return design_of(self.terms, self.weight, self.scale, self.terms**2 @ (1 / norms))
+        return design_of(self.terms, self.weight, self.scale, leverages(self.terms, self.weight))
 
     def rules(self, effort: int) -> Rules:
         # With no column to spare, no cell can be told from the rest.
@@ -124,17 +116,7 @@ def principal_axes(
     Returns column markers of unit weighted mean square, the mean square of each term, and the
     matrix that takes the row markers along.
     """
-    share = weight / weight.sum()
-    if is_centred:
-        markers = markers - share @ markers
-    norms = np.sqrt(share @ markers**2)
-    norms[norms == 0] = 1
-    markers = markers / norms
-    left, sizes, axes = np.linalg.svd(np.sqrt(share)[:, None] * markers, full_matrices=False)
-    # Where markers have fallen together, any direction that they lack will do.
-    spare = left / np.sqrt(share.max())
-    unit = np.where(sizes > _COLLAPSED, markers @ axes.T / np.maximum(sizes, _COLLAPSED), spare)
-    onward = sizes[:, None] * axes * norms
+    unit, onward = orthonormalised(np.ascontiguousarray(markers), weight / weight.sum(), is_centred)
     variances, rotation = np.linalg.eigh(onward @ moments @ onward.T)
     rotation = rotation[:, ::-1]
     return unit @ rotation, np.maximum(variances[::-1], 0), onward.T @ rotation

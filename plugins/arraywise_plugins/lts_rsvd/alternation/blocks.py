@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from arraywise_core import Block, Bools, Floats, Ints
-from arraywise_plugins.lts_rsvd.alternation import kernels
-from arraywise_plugins.lts_rsvd.alternation.basis import Basis, products, triangle, with_level
+from arraywise_plugins.jit import kernel
+from arraywise_plugins.lts_rsvd.alternation import algebra, kernels
+from arraywise_plugins.lts_rsvd.alternation.basis import Basis
 from arraywise_plugins.lts_rsvd.spread import MAD_TO_SD, Scales, Trimming, row_medians
 from arraywise_plugins.lts_rsvd.tall import Margin, standardised
 
@@ -56,7 +57,7 @@ def begin(block: Block, basis: Basis, usable_rows: int) -> int:
     drawn = np.random.default_rng(block.start).random(count) < _REPORTING_ROWS / usable_rows
     block.state.update(
         margin=margin,
-        reports=drawn & margin.usable,
+        reports=np.flatnonzero(drawn & margin.usable),
         weight=margin.usable * 1.0,
         scale=np.full(count, basis.noise.typical * np.exp(basis.noise.variation)),
         kept=np.ones(block.values.shape, bool),
@@ -81,12 +82,7 @@ def _variances(covariance: Floats, rank: int) -> Floats:
 
 
 def expected_squares(block: Block, turn: Floats) -> Floats:
-    """Of the markers. `turn` takes the last row step's, followed by a 1, to the present axes."""
-    rank, state = len(turn) - 1, block.state
-    variances = _variances(state["covariance"], rank)
-    markers = state["coefficients"][:, :rank] @ turn[:-1] + turn[-1]
-    squares: Floats = markers**2 + variances @ turn[:-1] ** 2
-    return squares
+    return algebra.expected_squares(block.state["coefficients"], block.state["covariance"], turn)
 
 
 def row_step(block: Block, basis: Basis, effort: int, turn: Floats) -> RowSums:
@@ -106,7 +102,8 @@ def row_step(block: Block, basis: Basis, effort: int, turn: Floats) -> RowSums:
     )
     scales = Scales.of(along, state["scale"])
     state.update(kept=kept, coefficients=coefficients, covariance=covariance, scales=scales)
-    reports = np.array([*scales, _lengths(block, basis)])[:, state["reports"]]
+    state["lengths"] = algebra.lengths(coefficients, basis.rank)
+    reports = np.array([*scales, state["lengths"]]).take(state["reports"], axis=1)
     return RowSums(objective @ (state["weight"] * state["scale"] ** 2), across, [reports])
 
 
@@ -116,27 +113,35 @@ def column_sums(block: Block, basis: Basis, weighing: Weighing | None) -> Column
     if weighing is not None:
         scales: Scales = state["scales"]
         scale = basis.noise.moderate(scales.noise, scales.noise_freedom, basis.floor)
-        precision = np.clip((basis.noise.typical / scale) ** 2, *weighing.precision_bounds)
-        weight = weighing.trimming.weights(scales.distance, scales.freedom) * state["margin"].usable
+        weight = weighing.trimming.weights(scales.distance, scales.freedom, state["margin"].usable)
+        noise = scale / basis.noise.typical
+        _weigh(weight, noise, scales.noise_freedom, state["lengths"], *weighing[1:])
+        state.update(scale=scale, weight=weight)
+    y = values_of(block, basis)
+    kept = algebra.kept_values(y, state["kept"])
+    terms, products, fourth = algebra.row_moments(
+        state["coefficients"], state["covariance"], state["weight"], basis.rank
+    )
+    return ColumnSums(kept.T @ products, y.T @ terms, products.sum(axis=0), fourth)
+
+
+@kernel
+def _weigh(
+    weight: Floats,
+    noise: Floats,
+    freedom: Floats,
+    lengths: Floats,
+    precision_bounds: tuple[float, float],
+    longest: float,
+) -> None:
+    """Takes the weights that the rows' distances give, and changes them in place."""
+    for i in range(len(weight)):
+        precision = min(max(1 / noise[i] ** 2, precision_bounds[0]), precision_bounds[1])
         # A noisy row is damped for its distance already, and is not damped twice.
-        weight = np.minimum(weight * np.maximum(precision, 1), precision)
-        weight /= np.maximum(_lengths(block, basis) / weighing.longest, 1) ** 2
+        weight[i] = min(weight[i] * max(precision, 1.0), precision)
+        weight[i] /= max(lengths[i] / longest, 1.0) ** 2
         # A row with no cell to spare fits any basis, so it says little of this one.
-        state.update(scale=scale, weight=weight * np.clip(scales.noise_freedom, 1e-3, 1))
-    y, weight = values_of(block, basis), state["weight"]
-    kept = kernels.kept_values(y, state["kept"])
-    terms = with_level(state["coefficients"], True)
-    expected = products(terms)
-    expected[:, : len(triangle(terms.shape[1] - 1)[0])] += state["covariance"]
-    expected *= weight[:, None]
-    fourth = (weight > 0) @ np.square(terms[:, [*range(basis.rank), -1]] ** 2)
-    return ColumnSums(expected.T @ kept, (terms.T * weight) @ y, expected.sum(axis=0), fourth)
-
-
-def _lengths(block: Block, basis: Basis) -> Floats:
-    markers = block.state["coefficients"][:, : basis.rank]
-    lengths: Floats = np.sqrt(np.einsum("ij,ij->i", markers, markers))
-    return lengths
+        weight[i] *= min(max(freedom[i], 1e-3), 1.0)
 
 
 class AxisFit(NamedTuple):

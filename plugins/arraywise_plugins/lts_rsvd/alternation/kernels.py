@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from arraywise_core import Bools, Floats
 from arraywise_plugins.jit import inner_kernel, summing_kernel
-from arraywise_plugins.lts_rsvd.alternation.regression import Design, Row, new_row, regress, scratch
+from arraywise_plugins.lts_rsvd.alternation.regression import (
+    Design,
+    Row,
+    new_row,
+    place,
+    regress,
+    scratch,
+)
 from arraywise_plugins.lts_rsvd.spread import CAP
 
 KEEP, IMPROVE, RESTART, SEARCH = range(4)
@@ -149,7 +156,7 @@ def _descend(
         if not flips and is_settled:
             break
         for a in range(len(expected)):
-            expected[a] = row.coefficients[a] ** 2 + variance * row.inverse[a, a]
+            expected[a] = row.coefficients[a] ** 2 + variance * row.inverse[place(a, a)]
         found = _evaluate(design, rules, row, trial if flips else kept, expected, variance)
         if flips and found > objective - _ROUNDING:
             objective = _evaluate(design, rules, row, kept, expected, variance)
@@ -261,8 +268,8 @@ def fit_rows(
             objective[i] = _descend(design, rules, row, cells, expected[i], variance, least)
         for a in range(terms):
             coefficients[i, a] = row.coefficients[a]
-            for b in range(a + 1):
-                covariance[i, a * (a + 1) // 2 + b] = variance * row.inverse[a, b]
+        for e in range(len(row.inverse)):
+            covariance[i, e] = variance * row.inverse[e]
 
         vote, cost = votes[i], rules.cost if rules.coverage < 1 else np.inf
         all_free = all_capped = kept_free = kept_squares = 0.0
@@ -294,14 +301,3 @@ def fit_rows(
         along[0, i], along[1, i], along[2, i] = all_free, all_capped, kept_free
         along[3, i] = kept_squares
     return now_kept, coefficients, covariance, objective, along, across
-
-
-@summing_kernel
-def kept_values(y: Floats, kept: Bools) -> Floats:
-    """Put zeros in `y` where it is not kept, and return `kept` as doubles."""
-    weights = np.empty(y.shape)
-    for i in range(y.shape[0]):
-        for j in range(y.shape[1]):
-            weights[i, j] = kept[i, j]
-            y[i, j] = y[i, j] if kept[i, j] else 0.0
-    return weights

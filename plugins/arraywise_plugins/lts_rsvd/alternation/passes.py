@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from arraywise_core import Floats
-from arraywise_plugins.lts_rsvd.alternation import blocks, kernels
-from arraywise_plugins.lts_rsvd.alternation.basis import Basis, principal_axes, triangle
+from arraywise_core import Floats, Ints
+from arraywise_plugins.jit import kernel
+from arraywise_plugins.lts_rsvd.alternation import algebra, blocks, kernels
+from arraywise_plugins.lts_rsvd.alternation.basis import Basis, principal_axes
 from arraywise_plugins.lts_rsvd.alternation.blocks import AxisFit, Weighing
 from arraywise_plugins.lts_rsvd.spread import LEAST_KEPT, Scales, Spread, Trimming, median
 
@@ -22,7 +24,7 @@ _LONGEST_MARKERS = 10.0
 _MOST_PRECISION = 4.0
 # Degrees of freedom of the markers' prior: from Cauchy's to one that is all but Gaussian. In
 # between they are 1 + this over the excess kurtosis, so 5 at the kurtosis of Laplace's law.
-_PRIOR_FREEDOM, _FREEDOM_BY_KURTOSIS = (1.0, 200.0), 12.0
+_MOST_FREEDOM, _FREEDOM_BY_KURTOSIS = 200.0, 12.0
 # No term is taken to be weaker than this share of the variance with which a marker is found.
 _WEAKEST_PRIOR = 0.1
 
@@ -47,8 +49,6 @@ class Alternation:
     is_growing: bool = True
     """While the fit lacks terms, noisy rows and columns are only damped, and none is dropped."""
     passes: int = 0
-    objective: float = field(init=False)
-    """Q, after the last row step."""
     column_scales: Scales = field(init=False)
     column_noise: Spread = field(init=False)
     next_step: ColumnStep = field(init=False)
@@ -87,8 +87,7 @@ class Alternation:
             is_steady = abs(self.basis.noise.typical / before - 1) < max(_STEADY_NOISE, tolerance)
             if count == limit or (count > 1 and step.moved < tolerance and is_steady):
                 return
-            self.change(level=step.level)
-            self.set_markers(step.markers, step.second, step.fourth)
+            self.set_markers(step.markers, step.level, step.second, step.fourth)
 
     def descend(self, tolerance: float, limit: int, report: Callable[[float], None]) -> bool:
         """Lower the objective until a pass would move the fit by less than `tolerance`."""
@@ -102,35 +101,39 @@ class Alternation:
             self.next_step = self._column_step(None)
         return False
 
-    def set_markers(self, markers: Floats, second: Floats, fourth: Floats) -> None:
+    def set_markers(self, markers: Floats, level: Floats, second: Floats, fourth: Floats) -> None:
         """Adopt the span of `markers`, on the principal axes of rows with these moments."""
-        basis = self.basis
-        # Levels for the columns take up the mean of the rows' markers.
-        mean = second[-1, :-1] * (self.level == "column")
-        moments = second[:-1, :-1] - np.outer(mean, mean)
-        level = basis.level + markers @ mean
+        basis, moments, mean = self.basis, second[:-1, :-1], np.zeros(len(fourth))
+        if self.level == "column":
+            # Levels for the columns take up the mean of the rows' markers.
+            mean = second[-1, :-1]
+            moments, level = moments - np.outer(mean, mean), level + markers @ mean
         markers, variances, turn = principal_axes(
             markers, moments, basis.weight, basis.rows_have_level
         )
-        self.turn = np.vstack([turn, -mean @ turn])
+        self.turn = np.concatenate([turn, -mean[None] @ turn])
         variances = np.maximum(
             variances, _WEAKEST_PRIOR * basis.noise.typical**2 / basis.weight.sum()
         )
-        # Fourth cumulants, turned as those of independent markers would be.
-        kurtosis = np.maximum(fourth - 3 * np.diag(second)[:-1] ** 2, 0) @ turn**4 / variances**2
-        freedom = np.clip(1 + _FREEDOM_BY_KURTOSIS / (kurtosis + 1e-9), *_PRIOR_FREEDOM)
+        freedom = _prior_freedom(second, fourth, turn, variances)
         self.change(markers=markers, level=level, prior_variance=variances, prior_freedom=freedom)
 
+    @property
     def _ridge(self) -> Floats:
         """From the markers' unit variance: it keeps a column's own noise out of its markers."""
         return (self.basis.noise.typical * np.maximum(self.basis.scale, 1)) ** 2
+
+    @property
+    def objective(self) -> float:
+        """Q, if the basis is still that of the last row step."""
+        penalty = self.basis.weight * self._ridge @ self.basis.markers**2
+        return self._rows_objective + float(penalty.sum())
 
     def _row_step(self, effort: int) -> Floats:
         basis = self.basis
         sums = self.total(blocks.row_step, basis, effort, self.turn)
         self.passes += 1
-        self.turn = np.eye(basis.rank + 1, basis.rank)
-        self.objective = sums.objective + (basis.weight * self._ridge() @ basis.markers**2).sum()
+        self.turn, self._rows_objective = _no_turn(basis.rank), float(sums.objective)
         self.column_scales = Scales.of(sums.across, basis.scale)
         # A column whose scale has yet to catch up with its residuals keeps its markers.
         self._is_starved = sums.across[2] < LEAST_KEPT / 2 * sums.across[0]
@@ -149,7 +152,7 @@ class Alternation:
         trimming = Trimming.of(columns.distance[usable], columns.freedom[usable], floor, *rule)
         self.change(
             scale=across.moderate(columns.noise, columns.noise_freedom, floor) / across.typical,
-            weight=trimming.weights(columns.distance, columns.freedom) * usable,
+            weight=trimming.weights(columns.distance, columns.freedom, usable),
             noise=Spread.of(rows.noise, rows.noise_freedom, basis.floor),
         )
         trimming, noise = (
@@ -157,49 +160,60 @@ class Alternation:
             self.basis.noise,
         )
         if self.coverage == 1:
-            return Weighing(trimming, (1, 1), np.inf)
+            return Weighing(trimming, (1.0, 1.0), np.inf)
         usual = max(median(reports[-1]), noise.typical)
-        return Weighing(trimming, (0, _MOST_PRECISION), _LONGEST_MARKERS * usual)
+        return Weighing(trimming, (0.0, _MOST_PRECISION), _LONGEST_MARKERS * usual)
 
     def _column_step(self, weighing: Weighing | None) -> ColumnStep:
         basis, rank = self.basis, self.basis.rank
         sums = self.total(blocks.column_sums, basis, weighing)
-        one = len(sums.moments) - 1
-        grams, rows = _unpacked(sums.grams.T, one + 1), max(float(sums.second[-1]), 1e-12)
-        # A row's level has the coefficient 1 in every column.
-        moments = sums.moments.T - grams[:, :, rank:one].sum(axis=2)
-        free = np.array([*range(rank), *[one] * (self.level == "column")], dtype=int)
-        systems = grams[:, free[:, None], free]
-        diagonal = np.einsum("jaa->ja", systems)
-        diagonal *= 1 + 1e-12
-        diagonal[:, :rank] += self._ridge()[:, None]
-        diagonal[:, rank:] += 1e-12
-        solved = np.linalg.solve(systems, moments[:, free, None])[..., 0]
-        markers = np.where(self._is_starved[:, None], basis.markers, solved[:, :rank])
-        shift = solved[:, rank:].sum(axis=1) * ~self._is_starved
+        solved, left = algebra.solve_columns(
+            sums.grams, sums.moments, self._ridge, rank, self.level == "column"
+        )
         share = basis.weight / basis.weight.sum()
+        move = solved.copy()
+        move[:, :rank] -= basis.markers
+        if self._is_starved.any():
+            solved[self._is_starved] -= move[self._is_starved]
+            move[self._is_starved] = left[self._is_starved] = 0
         if self.level == "grand":
-            left = moments[:, one] - np.vecdot(markers, grams[:, one, :rank])
-            shift += share @ left / max(share @ grams[:, one, one], 1e-12)
+            solved[:, rank] = move[:, rank] = share @ left / max(share @ sums.grams[:, -1], 1e-12)
 
         # A move within the old span changes nothing: the rows take it up.
-        root = np.sqrt(share)[:, None]
-        move = root * np.column_stack([markers - basis.markers, shift])
-        span = np.linalg.qr(root * basis.terms)[0]
-        move -= span @ (span.T @ move)
-        index = np.array([*range(rank), one])
-        second = _unpacked(sums.second / rows, one + 1)[index[:, None], index]
-        moved = float(np.sum((move @ second) * move)) / basis.noise.typical**2
+        span = algebra.orthonormalised(basis.terms, share, False)[0]
+        move -= span @ ((span.T * share) @ move)
+        second = sums.second[_places(rank, sums.moments.shape[1])] / max(sums.second[-1], 1e-12)
+        moved = float(np.vdot((move.T * share) @ move, second)) / basis.noise.typical**2
         fourth = sums.fourth[:-1] / max(sums.fourth[-1], 1)
-        return ColumnStep(markers, basis.level + shift, second, fourth, moved)
+        markers = np.ascontiguousarray(solved[:, :rank])
+        return ColumnStep(markers, basis.level + solved[:, rank], second, fourth, moved)
 
 
-def _unpacked(packed: Floats, terms: int) -> Floats:
-    """Symmetric matrices from their lower triangles, which run along the last axis."""
-    first, second = triangle(terms)
-    matrices = np.empty((*packed.shape[:-1], terms, terms))
-    matrices[..., first, second] = matrices[..., second, first] = packed
-    return matrices
+@cache
+def _places(rank: int, terms: int) -> Ints:
+    """Of the products of the markers and of the last term, in a packed lower triangle."""
+    index = np.array([*range(rank), terms - 1])
+    larger, smaller = np.maximum.outer(index, index), np.minimum.outer(index, index)
+    places: Ints = larger * (larger + 1) // 2 + smaller
+    return places
+
+
+@kernel
+def _prior_freedom(second: Floats, fourth: Floats, turn: Floats, variances: Floats) -> Floats:
+    """From the fourth cumulants, turned as those of independent markers would be."""
+    freedom = np.empty(len(variances))
+    for b in range(len(variances)):
+        kurtosis = 1e-9
+        for a in range(len(fourth)):
+            cumulant = max(fourth[a] - 3 * second[a, a] ** 2, 0.0)
+            kurtosis += cumulant * turn[a, b] ** 4 / variances[b] ** 2
+        freedom[b] = min(1 + _FREEDOM_BY_KURTOSIS / kurtosis, _MOST_FREEDOM)
+    return freedom
+
+
+@cache
+def _no_turn(rank: int) -> Floats:
+    return np.eye(rank + 1, rank)
 
 
 def _listed(block: Any, function: Callable[..., Any], *shared: Any) -> list[Any]:

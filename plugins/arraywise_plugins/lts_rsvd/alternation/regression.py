@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import uintp  # As an index it needs no test for a negative value.
 from numpy.typing import NDArray
 
 from arraywise_core import Floats
@@ -11,7 +12,7 @@ from arraywise_plugins.jit import inner_kernel, summing_kernel
 # Below this, a cell's leverage is taken from a complete row, which saves most of the work.
 _SMALL_LEVERAGE = 0.15
 _LEAST_FREEDOM = 1e-6
-_LEAST_RIDGE = 1e-11
+_LEAST_RIDGE, _LEAST_PIVOT = 1e-11, 1e-14
 _MARGIN = 128  # Doubles: more than the widest unrolled step of a vectorised loop.
 
 
@@ -40,6 +41,7 @@ class Row(NamedTuple):
     """Of trimming each cell."""
     penalty: Floats
     inverse: Floats
+    """Of the Gram matrix, as a packed lower triangle."""
     packed: Floats
     moments: Floats
     coefficients: Floats
@@ -69,7 +71,7 @@ def new_row(terms: int, cells: int) -> Row:
         scratch(cells),
         scratch(cells),
         scratch(terms * terms).reshape(terms, terms),
-        scratch(terms * terms).reshape(terms, terms),
+        scratch(terms * (terms + 1) // 2),
         scratch(terms * (terms + 1) // 2),
         scratch(terms),
         scratch(terms),
@@ -83,23 +85,48 @@ def new_row(terms: int, cells: int) -> Row:
 
 
 @inner_kernel
-def _invert(matrix: Floats, least_pivot: float) -> float:
-    """In place, by Gauss-Jordan elimination. Returns the log determinant."""
-    size, log_determinant, product = len(matrix), 0.0, 1.0
-    for p in range(size):
-        pivot = max(matrix[p, p], least_pivot)
+def place(a: int, b: int) -> int:
+    """Of an entry of a symmetric matrix in its packed lower triangle."""
+    return a * (a + 1) // 2 + b if a >= b else b * (b + 1) // 2 + a
+
+
+@inner_kernel
+def invert(packed: Floats, column: Floats) -> float:
+    """In place, by bordering. Returns the log determinant; `column` is room for one column."""
+    log_determinant, product, start = 0.0, 1.0, uintp(0)
+    for p in range(len(column)):
+        # The first p rows hold the inverse of their own block, and row p borders it.
+        multiply(packed, packed[start : start + uintp(p)], column)
+        pivot = packed[start + uintp(p)]
+        for a in range(p):
+            pivot -= column[a] * packed[start + uintp(a)]
+        pivot = max(pivot, _LEAST_PIVOT * packed[start + uintp(p)], 1e-100)
         # A logarithm for each pivot would take most of the time.
         if not 1e-100 < (product := product * pivot) < 1e100:
             log_determinant, product = log_determinant + np.log(product), 1.0
-        matrix[p, p] = 1.0
-        for b in range(size):
-            matrix[p, b] /= pivot
-        for a in range(size):
-            if a != p:
-                factor, matrix[a, p] = matrix[a, p], 0.0
-                for b in range(size):
-                    matrix[a, b] -= factor * matrix[p, b]
+        e, reciprocal = uintp(0), 1 / pivot
+        for a in range(p):
+            factor = column[a] * reciprocal
+            for b in range(a + 1):
+                packed[e + uintp(b)] += factor * column[b]
+            packed[start + uintp(a)] = -factor
+            e += uintp(a + 1)
+        packed[start + uintp(p)] = reciprocal
+        start += uintp(p + 1)
     return float(log_determinant + np.log(product))
+
+
+@inner_kernel
+def multiply(packed: Floats, vector: Floats, product: Floats) -> None:
+    """The leading block of a symmetric matrix, as large as `vector` is long, times that."""
+    start = uintp(0)
+    for a in range(len(vector)):
+        total, own = 0.0, vector[a]
+        for b in range(a):
+            total += packed[start + uintp(b)] * vector[b]
+            product[b] += packed[start + uintp(b)] * own
+        product[a] = total + packed[start + uintp(a)] * own
+        start += uintp(a + 1)
 
 
 @inner_kernel
@@ -113,7 +140,7 @@ def regress(design: Design, row: Row, kept: Floats) -> float:
         whole += weight[j]
         used += kept[j] * weight[j]
     for e in range(len(packed)):
-        packed[e] = design.gram[e]
+        inverse[e] = design.gram[e]
     # The cells that are not kept are listed first, as a branch for each would be mispredicted.
     count = 0
     for j in range(cells):
@@ -122,28 +149,27 @@ def regress(design: Design, row: Row, kept: Floats) -> float:
     for j in row.lost[:count]:
         lost = (1 - kept[j]) * weight[j]
         for e in range(len(packed)):
-            packed[e] -= lost * design.products[j, e]
+            inverse[e] -= lost * design.products[j, e]
     for a in range(terms):
         total = 0.0
         for j in range(cells):
             total += design.terms[a, j] * row.spare[j]
         row.moments[a] = total
         for b in range(a + 1):
-            inverse[a, b] = inverse[b, a] = packed[a * (a + 1) // 2 + b] + row.penalty[a, b]
-        inverse[a, a] += _LEAST_RIDGE * design.gram[a * (a + 3) // 2]
-    log_determinant = _invert(inverse, 1e-100)
+            inverse[uintp(place(a, 0) + b)] += row.penalty[a, b]
+        inverse[place(a, a)] += _LEAST_RIDGE * design.gram[place(a, a)]
+    log_determinant = invert(inverse, row.coefficients)
 
     for j in range(cells):
         row.residuals[j] = row.values[j]
+    multiply(inverse, row.moments, row.coefficients)
+    for e in range(len(packed)):
+        packed[e] = 2 * inverse[e]
     for a in range(terms):
-        total = 0.0
-        for b in range(terms):
-            total += inverse[a, b] * row.moments[b]
-        row.coefficients[a] = total
+        packed[place(a, a)] /= 2
+        coefficient = row.coefficients[a]
         for j in range(cells):
-            row.residuals[j] -= total * design.terms[a, j]
-        for b in range(a + 1):
-            packed[a * (a + 1) // 2 + b] = inverse[a, b] * (1 if a == b else 2)
+            row.residuals[j] -= coefficient * design.terms[a, j]
     stretch = whole / max(used, 1e-9)
     large = 0
     for j in range(cells):

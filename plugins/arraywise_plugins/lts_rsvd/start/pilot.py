@@ -210,7 +210,8 @@ class Pilot:
         fit, share = self.fit, row_weight / row_weight.sum()
         terms = np.column_stack([rows.markers, np.ones(len(share))])
         fit.change(weight=column_weight)
-        fit.set_markers(fit.basis.markers, (terms.T * share) @ terms, share @ rows.markers**4)
+        second, fourth = (terms.T * share) @ terms, share @ rows.markers**4
+        fit.set_markers(fit.basis.markers, fit.basis.level, second, fourth)
         basis = fit.basis
         fit.change(
             markers=basis.markers[:, :rank],
