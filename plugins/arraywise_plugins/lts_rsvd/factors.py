@@ -47,8 +47,9 @@ class Factors:
             row_center, column_center = row_center + column_center[0], 0 * column_center
 
         # Data of lower rank than was asked for get terms of size zero.
-        padding = ((0, 0), (0, (options.rank or max(left.shape[1], 1)) - left.shape[1]))
-        (u, first), (v, second) = (np.linalg.qr(np.pad(part, padding)) for part in (left, right))
+        if lacking := (options.rank or max(left.shape[1], 1)) - left.shape[1]:
+            left, right = (np.pad(part, ((0, 0), (0, lacking))) for part in (left, right))
+        (u, first), (v, second) = np.linalg.qr(left), np.linalg.qr(right)
         inner_u, d, inner_v = np.linalg.svd(first @ second.T)
         u, v = u @ inner_u, v @ inner_v.T
         sizes = np.abs(u)
@@ -76,7 +77,8 @@ def scree(basis: Basis, tall: Tall, factors: Factors, rows: Bools, columns: Bool
     left = np.linalg.qr((factors.u / factors.scale[:, None])[rows]).R
     right = np.linalg.qr(factors.v[columns]).R
     fitted = np.linalg.svdvals((left * factors.d) @ right.T) / factors.unit
-    fitted = np.pad(fitted, (0, rank - len(fitted))) * np.sqrt(size / rows.sum() / columns.sum())
+    fitted = np.append(fitted, np.zeros(rank - len(fitted)))
+    fitted *= np.sqrt(size / rows.sum() / columns.sum())
 
     tall_rows, tall_columns = (columns, rows) if tall.is_transposed else (rows, columns)
     cells = pick(tall_columns, _WIDEST_SCREE)
@@ -93,5 +95,6 @@ def _residual_gram(block: Block, basis: Basis, cells: Ints) -> tuple[Floats, int
     sound = block.state["sound"]
     residuals, kept = residuals_of(block, basis, sound), block.state["kept"][sound]
     algebra.kept_values(residuals, kept)
-    residuals = residuals.take(cells, axis=1)
-    return residuals.T @ residuals, int(kept.sum(axis=0)[cells].sum())
+    if len(cells) < residuals.shape[1]:
+        residuals, kept = residuals.take(cells, axis=1), kept.take(cells, axis=1)
+    return residuals.T @ residuals, int(np.count_nonzero(kept))

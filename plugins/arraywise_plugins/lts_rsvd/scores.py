@@ -6,7 +6,10 @@ import numpy as np
 from scipy.special import fdtri, ndtri
 
 from arraywise_core import Bools, Floats
-from arraywise_plugins.lts_rsvd.spread import median_and_mad
+from arraywise_plugins.jit import kernel
+from arraywise_plugins.lts_rsvd.alternation.algebra import outer_products
+from arraywise_plugins.lts_rsvd.alternation.regression import invert, place, scratch
+from arraywise_plugins.lts_rsvd.spread import median_and_mad, row_medians
 from arraywise_plugins.lts_rsvd.tall import pick
 
 # A minority is foreign if, in some direction, it multiplies the variance by this much.
@@ -30,7 +33,7 @@ class Metric:
 
     @classmethod
     def of(cls, markers: Floats, floor: float) -> "Metric":
-        center = markers.mean(axis=0)
+        center = np.ones(len(markers)) @ markers / len(markers)
         deviations = markers - center
         variances, axes = np.linalg.eigh(deviations.T @ deviations / max(len(markers) - 1, 1))
         least = max(floor**2, 1e-14 * variances.max(initial=0))
@@ -126,24 +129,51 @@ def _minority(points: Floats, spare: int, rate: float, floor: float) -> tuple[Bo
 
 def _least_determinant(points: Floats, covered: int, floor: float) -> Bools:
     """The subset of minimum covariance determinant, by concentration steps from fixed starts."""
-    centred = points - np.median(points, axis=0)
-    centred /= np.maximum(np.median(np.abs(centred), axis=0), floor)
+    centred = points - row_medians(points.T)
+    centred /= np.maximum(row_medians(np.abs(centred.T)), floor)
     whole = Metric.of(points, floor)
     white = (points - whole.center) @ whole.whitening
     norms = np.vecdot(white, white)
     farthest = white[np.argsort(-norms, kind="stable")[:_POINT_STARTS]]
     along = np.vstack([centred.T[:_POINT_STARTS], farthest @ white.T, white @ (norms @ white)])
     # A large minority drags the median along, so each end of a direction is a start as well.
-    central = np.abs(along - np.median(along, axis=1, keepdims=True))
+    central = np.abs(along - row_medians(along)[:, None])
     distances = np.vstack([central, along, -along, norms, np.vecdot(centred, centred)])
-    ridge = np.diag((floor * np.linalg.norm(whole.whitening, axis=0)) ** 2 + 1e-12)
+    ridge = floor**2 * np.vecdot(whole.whitening.T, whole.whitening.T) + 1e-12
+    # A subset's moments, and the distances from it, are both linear in each point's products.
+    products = outer_products(np.column_stack([white, np.ones(len(white))]))
     for _ in range(_CONCENTRATION_STEPS):
-        subsets = white[np.argpartition(distances, covered - 1, axis=1)[:, :covered]]
-        centers = subsets.mean(axis=1, keepdims=True)
-        subsets -= centers
-        scatters = subsets.mT @ subsets / covered + ridge
-        deviations = white - centers
-        distances = np.vecdot(deviations @ np.linalg.inv(scatters), deviations)
-    best = distances[np.argmin(np.linalg.slogdet(scatters)[1])]
+        subsets = _nearest(distances, covered)
+        forms = subsets @ products / covered
+        log_determinants = _invert_moments(forms, ridge)
+        distances = forms @ products.T
+    best = distances[np.argmin(log_determinants)]
     core: Bools = best <= np.partition(best, covered - 1)[covered - 1]
     return core
+
+
+def _nearest(distances: Floats, count: int) -> Floats:
+    """In each row, ones at so many of the least."""
+    subsets = np.zeros(distances.shape)
+    subsets[np.arange(len(subsets))[:, None], distances.argpartition(count - 1)[:, :count]] = 1
+    return subsets
+
+
+@kernel
+def _invert_moments(moments: Floats, ridge: Floats) -> Floats:
+    """Turn each row, the packed moments of points followed by a 1, into a quadratic form.
+
+    It gives the squared Mahalanobis distance plus 1. Returns the scatters' log determinants.
+    """
+    size, log_determinants = len(ridge) + 1, np.empty(len(moments))
+    packed, column = scratch(moments.shape[1]), scratch(size)
+    for k in range(len(moments)):
+        for e in range(len(packed)):
+            packed[e] = moments[k, e]
+        for a in range(len(ridge)):
+            packed[place(a, a)] += ridge[a]
+        log_determinants[k] = invert(packed, column)
+        for a in range(size):
+            for b in range(a + 1):
+                moments[k, place(a, b)] = packed[place(a, b)] * (1 + (a != b))
+    return log_determinants

@@ -13,6 +13,7 @@ from arraywise_core import Block, Bools, Context, Floats, Ints, Matrix, RowBlock
 from arraywise_plugins.jit import frozen, summing_kernel
 from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.spread import MAD_TO_SD, row_medians
+from arraywise_plugins.lts_rsvd.spread import median as median_of
 
 _MEAN_DEVIATION_TO_SD = 1.2533
 # Noise below this share of the data's spread, or this many units in the last place, is rounding.
@@ -39,7 +40,7 @@ class Margin(NamedTuple):
     def neutral(cls, size: int) -> "Margin":
         return cls(np.zeros(size), np.ones(size), np.ones(size, bool))
 
-    def take(self, index: slice | Ints) -> "Margin":
+    def take(self, index: slice | Ints | Bools) -> "Margin":
         return Margin(self.shift[index], self.unit[index], self.usable[index])
 
 
@@ -100,7 +101,7 @@ class Tall:
         usable = (deviation if is_sparse else mad) > 0
         spread = np.where(mad > 0, mad, deviation)
         if usable.any():
-            typical = float(np.median(spread[usable]))
+            typical = median_of(spread[usable])
         else:
             typical = float(np.ptp(median) or np.abs(median).max() or 1.0)
         # Rows with no spread have to make up the numbers if the others cannot carry the rank.
@@ -108,7 +109,7 @@ class Tall:
         unit = (
             np.where(spread > 0, spread, typical) if options.scale else np.full(row_count, typical)
         )
-        floor = max(_RESOLUTION, _ROUNDING * float(np.median(np.abs(median) / unit)))
+        floor = max(_RESOLUTION, _ROUNDING * median_of(np.abs(median) / unit))
 
         if is_transposed:
             matrix = matrix.transposed()
@@ -152,5 +153,6 @@ def _summarise(block: Block) -> Floats:
     deviations = np.abs(block.values - median[:, None])
     mad = MAD_TO_SD * row_medians(deviations)
     fallback = mad.copy()
-    fallback[mad == 0] = _MEAN_DEVIATION_TO_SD * np.nanmean(deviations[mad == 0], axis=1)
+    if not mad.all():
+        fallback[mad == 0] = _MEAN_DEVIATION_TO_SD * np.nanmean(deviations[mad == 0], axis=1)
     return np.array([median, mad, fallback])

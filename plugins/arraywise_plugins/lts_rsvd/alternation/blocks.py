@@ -69,8 +69,8 @@ def values_of(block: Block, basis: Basis) -> Floats:
     return standardised(block.values, block.state["margin"], basis.margin, basis.level)
 
 
-def residuals_of(block: Block, basis: Basis, rows: Bools | None = None) -> Floats:
-    chosen = slice(None) if rows is None else np.flatnonzero(rows)
+def residuals_of(block: Block, basis: Basis, rows: Bools | Ints | None = None) -> Floats:
+    chosen = slice(None) if rows is None else rows
     margin = block.state["margin"].take(chosen)
     y = standardised(block.values[chosen], margin, basis.margin, basis.level)
     y -= block.state["coefficients"][chosen] @ basis.terms.T

@@ -143,7 +143,7 @@ def cross_validate(
         leverage = np.vecdot(scores, scores)
         free = np.maximum(1 - train * (leverage + has_row_level / size), 1e-6)
         sums, freedom = squares @ train, used @ (free * train)
-        typical = np.median(sums / np.maximum(freedom, 1e-6)) + 1e-100
+        typical = median(sums / np.maximum(freedom, 1e-6)) + 1e-100
         noise = (sums + prior_freedom * typical) / (freedom + prior_freedom)
         return (1 / noise) @ squares / free, leverage * (size - has_row_level)
 

@@ -7,6 +7,7 @@ row has no more close neighbours than it has once its cells are shuffled: a perm
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import pdtrc
 
 from arraywise_core import Block, Bools, Floats, Ints
@@ -85,10 +86,16 @@ def _suspects(fit: Alternation) -> Floats:
     eligible = np.flatnonzero((freedom >= least) & (distance > 3 * fit.basis.floor))
     chosen = np.zeros(len(distance), bool)
     for misfit in (distance, distance / scale):
-        chosen[
-            eligible[np.argsort(-misfit[eligible].astype(np.float32), stable=True)[:_SUSPECTS]]
-        ] = 1
+        chosen[eligible[_largest(misfit[eligible].astype(np.float32), _SUSPECTS)]] = True
     return np.concatenate(fit.total(_residuals, fit.basis, np.flatnonzero(chosen)))
+
+
+def _largest(values: NDArray[np.float32], count: int) -> Ints:
+    # The first, if some tie.
+    if len(values) <= count:
+        return np.arange(len(values))
+    places = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return places[np.argsort(-values[places], stable=True)[:count]]
 
 
 def _misfit(block: Block) -> list[Floats]:
@@ -97,7 +104,8 @@ def _misfit(block: Block) -> list[Floats]:
 
 
 def _residuals(block: Block, basis: Basis, rows: Ints) -> list[Floats]:
-    return [residuals_of(block, basis, np.isin(np.arange(block.rows.start, block.rows.stop), rows))]
+    first, last = rows.searchsorted([block.rows.start, block.rows.stop])
+    return [residuals_of(block, basis, rows[first:last] - block.start)]
 
 
 def _surest(residuals: Floats, span: Floats) -> Floats | None:

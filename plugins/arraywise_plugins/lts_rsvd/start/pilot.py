@@ -31,9 +31,10 @@ _STRICT_COST, _STRICT_TOLERANCE, _STRICT_PASSES = 4.0, 0.06, 12
 # That also sheds sound cells of high leverage, so it must find the noise so many times smaller.
 _HARSH_COST, _HARSH_GAIN = 2.0, 2.0
 # A mixture has a dense core: half its residuals lie within this span; Gaussian ones need 1.35.
-_DENSE_CORE = 1.1
-# A fit that trims this share of the cells may have taken in many more bad ones.
-_MANY_TRIMMED = 0.05
+_DENSE_CORE = 1.2
+# A fit that trims this share of the cells, and still leaves this much of the data's spread as
+# noise, may have taken in many more bad ones.
+_MANY_TRIMMED, _MUCH_NOISE = 0.05, 0.5
 # In fewer cells than this, bad ones can hide a term until it is fitted.
 _SMALL_SAMPLE = 10_000
 # A round adds this many terms at most, or doubles them: weaker ones are still blurred by trimming.
@@ -166,14 +167,15 @@ class Pilot:
         fit.adapt(ROUGH, MOST_PASSES, kernels.SEARCH if is_small else kernels.RESTART)
 
     def _may_rest_on_mixture(self) -> bool:
-        basis = self.fit.basis
-        z = blocks.residuals_of(self.block, basis) / np.outer(
-            self.block.state["scale"], basis.scale
-        )
-        z = np.sort(z[z == z])
-        half = len(z) // 2
-        shortest_half = np.min(z[half:] - z[: len(z) - half])
-        return bool(shortest_half < _DENSE_CORE or np.mean(z**2 > COST) > _MANY_TRIMMED)
+        basis, state = self.fit.basis, self.block.state
+        z = blocks.residuals_of(self.block, basis) / np.outer(state["scale"], basis.scale)
+        kept = np.sort(z[state["kept"]])
+        half, trimmed = len(kept) // 2, 1 - len(kept) / np.count_nonzero(z == z)
+        shortest_half = np.min(kept[half:] - kept[: len(kept) - half])
+        # The residuals of a short row are smaller than its noise.
+        shrinkage = np.sqrt(state["scales"].noise_freedom.sum() / len(kept))
+        is_suspect = trimmed > _MANY_TRIMMED and basis.noise.typical > _MUCH_NOISE
+        return bool(shortest_half < _DENSE_CORE * shrinkage or is_suspect)
 
     def _try_harsh_start(self) -> None:
         """Trim harshly from now on, if that shows most of the noise to be bad cells."""
