@@ -11,8 +11,14 @@ from arraywise_core.options import Value
 from arraywise_core.outputs import Output
 
 Task: TypeAlias = Literal["impute", "robust_svd", "cluster", "apply", "tool"]
+Client: TypeAlias = Literal["python", "r", "shell"]
+Scale: TypeAlias = Literal["log2", "log", "intensity"]
+"""The scale "log" has another base than 2."""
 Progress: TypeAlias = Callable[[str, float], None]
 """Takes the name of a stage and the share of it that is done."""
+
+TRANSFORMS: dict[Scale, str] = {"log2": "none", "log": "none", "intensity": "log2"}
+"""The option `transform` that each scale calls for."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,10 @@ class Request:
     model: Model | None = None
     fields: tuple[str, ...] = ()
     """The arrays and tables to return, and "model" for the model. If empty, everything."""
+    client: Client = "python"
+    """Whose spelling of options the notes and errors use."""
+    scale: Scale | None = None
+    """What the values are known to be. It sets the option `transform`, unless that is given."""
 
 
 @dataclass(frozen=True)

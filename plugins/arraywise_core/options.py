@@ -30,7 +30,7 @@ class Options(BaseModel):
         """Validate what a caller gave to the plugin or tool named `owner`."""
         for name in sorted(given):
             if name not in cls.model_fields:
-                valid = ", ".join(cls.model_fields)
+                valid = ", ".join(f"`{field}`" for field in cls.model_fields)
                 raise InputError(f"{owner} has no option {name!r}; its options are: {valid}", name)
         try:
             return cls.model_validate(dict(given))
@@ -43,7 +43,7 @@ class Options(BaseModel):
                 raise InputError(f"the options of {owner} conflict: {reason}", "options") from None
             name = str(location[0])
             problem = f"cannot be {given[name]!r}" if name in given else "must be given"
-            raise InputError(f"option {name!r} of {owner} {problem}: {reason}", name) from None
+            raise InputError(f"option `{name}` of {owner} {problem}: {reason}", name) from None
 
 
 def _mentions_bool(annotation: Any) -> bool:

@@ -153,7 +153,7 @@ class Result(_message.Message):
     def __init__(self, method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., version: _Optional[str] = ..., notes: _Optional[_Iterable[str]] = ..., values: _Optional[_Mapping[str, Value]] = ..., arrays: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., names: _Optional[_Mapping[str, Names]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., plugin_version: _Optional[str] = ..., model_digest: _Optional[str] = ...) -> None: ...
 
 class ImputeRequest(_message.Message):
-    __slots__ = ("matrix", "method", "options", "seed", "at_random", "groups", "batches", "fields")
+    __slots__ = ("matrix", "method", "options", "seed", "at_random", "groups", "batches", "fields", "client", "scale")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -169,6 +169,8 @@ class ImputeRequest(_message.Message):
     GROUPS_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
     matrix: Matrix
     method: str
     options: _containers.MessageMap[str, Value]
@@ -177,7 +179,9 @@ class ImputeRequest(_message.Message):
     groups: _containers.RepeatedScalarFieldContainer[str]
     batches: _containers.RepeatedScalarFieldContainer[str]
     fields: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., at_random: _Optional[_Union[Array, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ...) -> None: ...
+    client: str
+    scale: str
+    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., at_random: _Optional[_Union[Array, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ..., client: _Optional[str] = ..., scale: _Optional[str] = ...) -> None: ...
 
 class ImputeResponse(_message.Message):
     __slots__ = ("result",)
@@ -186,7 +190,7 @@ class ImputeResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
 
 class RobustSVDRequest(_message.Message):
-    __slots__ = ("matrix", "method", "options", "seed", "groups", "batches", "fields")
+    __slots__ = ("matrix", "method", "options", "seed", "groups", "batches", "fields", "client", "scale")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -201,6 +205,8 @@ class RobustSVDRequest(_message.Message):
     GROUPS_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
     matrix: Matrix
     method: str
     options: _containers.MessageMap[str, Value]
@@ -208,7 +214,9 @@ class RobustSVDRequest(_message.Message):
     groups: _containers.RepeatedScalarFieldContainer[str]
     batches: _containers.RepeatedScalarFieldContainer[str]
     fields: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., groups: _Optional[_Iterable[str]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ...) -> None: ...
+    client: str
+    scale: str
+    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., groups: _Optional[_Iterable[str]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ..., client: _Optional[str] = ..., scale: _Optional[str] = ...) -> None: ...
 
 class RobustSVDResponse(_message.Message):
     __slots__ = ("result",)
@@ -217,7 +225,7 @@ class RobustSVDResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
 
 class ClusterRequest(_message.Message):
-    __slots__ = ("matrix", "method", "options", "seed", "annotations", "groups", "batches", "fields")
+    __slots__ = ("matrix", "method", "options", "seed", "annotations", "groups", "batches", "fields", "client", "scale")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -233,6 +241,8 @@ class ClusterRequest(_message.Message):
     GROUPS_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
     matrix: Matrix
     method: str
     options: _containers.MessageMap[str, Value]
@@ -241,7 +251,9 @@ class ClusterRequest(_message.Message):
     groups: _containers.RepeatedScalarFieldContainer[str]
     batches: _containers.RepeatedScalarFieldContainer[str]
     fields: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., annotations: _Optional[_Union[Annotations, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ...) -> None: ...
+    client: str
+    scale: str
+    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., annotations: _Optional[_Union[Annotations, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ..., client: _Optional[str] = ..., scale: _Optional[str] = ...) -> None: ...
 
 class ClusterResponse(_message.Message):
     __slots__ = ("result",)
@@ -250,7 +262,7 @@ class ClusterResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
 
 class MutualInformationRequest(_message.Message):
-    __slots__ = ("matrix", "options", "seed", "fields")
+    __slots__ = ("matrix", "options", "seed", "fields", "client", "scale")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -262,11 +274,15 @@ class MutualInformationRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
     matrix: Matrix
     options: _containers.MessageMap[str, Value]
     seed: int
     fields: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., fields: _Optional[_Iterable[str]] = ...) -> None: ...
+    client: str
+    scale: str
+    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., fields: _Optional[_Iterable[str]] = ..., client: _Optional[str] = ..., scale: _Optional[str] = ...) -> None: ...
 
 class MutualInformationResponse(_message.Message):
     __slots__ = ("result",)
@@ -275,7 +291,7 @@ class MutualInformationResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
 
 class ApplyRequest(_message.Message):
-    __slots__ = ("matrix", "method", "options", "seed", "at_random", "groups", "model", "batches", "fields")
+    __slots__ = ("matrix", "method", "options", "seed", "at_random", "groups", "model", "batches", "fields", "client", "scale")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -292,6 +308,8 @@ class ApplyRequest(_message.Message):
     MODEL_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
     matrix: Matrix
     method: str
     options: _containers.MessageMap[str, Value]
@@ -301,7 +319,9 @@ class ApplyRequest(_message.Message):
     model: Model
     batches: _containers.RepeatedScalarFieldContainer[str]
     fields: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., at_random: _Optional[_Union[Array, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ...) -> None: ...
+    client: str
+    scale: str
+    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., at_random: _Optional[_Union[Array, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., batches: _Optional[_Iterable[str]] = ..., fields: _Optional[_Iterable[str]] = ..., client: _Optional[str] = ..., scale: _Optional[str] = ...) -> None: ...
 
 class ApplyResponse(_message.Message):
     __slots__ = ("result",)
@@ -310,7 +330,7 @@ class ApplyResponse(_message.Message):
     def __init__(self, result: _Optional[_Union[Result, _Mapping]] = ...) -> None: ...
 
 class RunToolRequest(_message.Message):
-    __slots__ = ("matrix", "method", "options", "seed", "at_random", "groups", "annotations", "batches", "samples", "fields")
+    __slots__ = ("matrix", "method", "options", "seed", "at_random", "groups", "annotations", "batches", "samples", "fields", "client", "scale")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -328,6 +348,8 @@ class RunToolRequest(_message.Message):
     BATCHES_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
     matrix: Matrix
     method: str
     options: _containers.MessageMap[str, Value]
@@ -338,7 +360,9 @@ class RunToolRequest(_message.Message):
     batches: _containers.RepeatedScalarFieldContainer[str]
     samples: _containers.RepeatedCompositeFieldContainer[Array]
     fields: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., at_random: _Optional[_Union[Array, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., annotations: _Optional[_Union[Annotations, _Mapping]] = ..., batches: _Optional[_Iterable[str]] = ..., samples: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., fields: _Optional[_Iterable[str]] = ...) -> None: ...
+    client: str
+    scale: str
+    def __init__(self, matrix: _Optional[_Union[Matrix, _Mapping]] = ..., method: _Optional[str] = ..., options: _Optional[_Mapping[str, Value]] = ..., seed: _Optional[int] = ..., at_random: _Optional[_Union[Array, _Mapping]] = ..., groups: _Optional[_Iterable[str]] = ..., annotations: _Optional[_Union[Annotations, _Mapping]] = ..., batches: _Optional[_Iterable[str]] = ..., samples: _Optional[_Iterable[_Union[Array, _Mapping]]] = ..., fields: _Optional[_Iterable[str]] = ..., client: _Optional[str] = ..., scale: _Optional[str] = ...) -> None: ...
 
 class RunToolResponse(_message.Message):
     __slots__ = ("result",)

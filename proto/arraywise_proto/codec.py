@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, cast
+from dataclasses import replace
+from typing import Any, TypeVar, cast, get_args
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 
-from arraywise_core.calls import PluginInfo, Request, Result, Task
+from arraywise_core.calls import Client, PluginInfo, Request, Result, Scale, Task
 from arraywise_core.errors import InputError
 from arraywise_core.findings import Array
 from arraywise_core.matrix import Matrix
@@ -72,6 +73,7 @@ def write_request(request: Request, attached: Attached | None) -> pb.RunHeader:
     message, matrix = getattr(header, request.task), request.matrix
     fields = message.DESCRIPTOR.fields_by_name
     message.method, message.seed = request.method, request.seed
+    message.client, message.scale = request.client, request.scale or ""
     _write_map(message.options, request.options)
     message.matrix.row_names.extend(matrix.row_names or ())
     message.matrix.column_names.extend(matrix.column_names or ())
@@ -118,6 +120,7 @@ def read_request(task: Task, message: Any, fetch: Fetch | None) -> Request:
         _read_annotations(message.annotations) if has(message, "annotations") else (),
         read_model(message.model, fetch) if has(message, "model") else None,
         tuple(message.fields),
+        **_read_choices(message),
     )
 
 
@@ -125,7 +128,18 @@ def read_outline(task: Task, message: Any) -> Request:
     """All that decides what a request costs: its shape and options, without cells or names."""
     values = np.broadcast_to(0.0, (message.matrix.rows, message.matrix.columns))
     options = _read_map(message.options)
-    return Request(task, Matrix(values), message.method, options, fields=tuple(message.fields))
+    request = Request(task, Matrix(values), message.method, options, fields=tuple(message.fields))
+    return replace(request, **_read_choices(message))
+
+
+def _read_choices(message: Any) -> dict[str, Any]:
+    given = {}
+    for field, choices in (("client", get_args(Client)), ("scale", get_args(Scale))):
+        if choice := getattr(message, field):
+            if choice not in choices:
+                raise InputError(f"{field} must be empty or one of: {', '.join(choices)}", field)
+            given[field] = choice
+    return given
 
 
 def write_result(

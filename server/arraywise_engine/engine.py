@@ -2,18 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from arraywise_core.calls import PluginInfo, Progress, Request, Result
+from arraywise_core.calls import TRANSFORMS, PluginInfo, Progress, Request, Result
 from arraywise_core.context import Context
 from arraywise_core.errors import ArraywiseError, DeadlineError, InputError, LimitError, PluginError
 from arraywise_core.options import Options, Value
 from arraywise_core.plugin import Clusterer, Decomposer, Imputer, Plugin, Tool
+from arraywise_core.spelling import respelled
 from arraywise_core.version import __version__
 from arraywise_engine import memory
 from arraywise_engine.checks import portable, portable_array
@@ -25,6 +26,8 @@ from arraywise_engine.slabs import in_memory
 from arraywise_engine.survey import check_layout
 from arraywise_engine.tasks import Outcome, cluster, decompose, impute, tool
 from arraywise_engine.threads import ThreadExecutor
+
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 _FITS: dict[str, tuple[Any, Callable[..., Outcome]]] = {
     "impute": (Imputer, impute.fit),
@@ -72,7 +75,7 @@ class Engine:
         if request.task == "apply":
             draws = 0
             if request.method == "draw":
-                draws = impute.DrawOptions.parse(request.options, "draw").count
+                draws = _options(impute.DrawOptions, request, "draw").count
             return memory.of_model_operation(shape, model_bytes, draws)
         job = self._plan(request, lambda: None)
         return memory.of_fit(job.plugin, shape, job.options, threads)
@@ -91,13 +94,17 @@ class Engine:
             progress(stage, share)
 
         try:
-            with self.executor.context(request.seed, report, check) as context:
+            with (
+                _respelling_errors(request, type(job.options)),
+                self.executor.context(request.seed, report, check) as context,
+            ):
                 if job.plugin.blockwise:
                     matrix = context.hold(request.matrix)
                 else:
                     matrix = in_memory(request.matrix, context.memory_limit)
                 # A tool may pass its request on, and needs all of that answer.
-                whole = replace(request, matrix=matrix, fields=())
+                given = _given_options(request, type(job.options))
+                whole = replace(request, matrix=matrix, fields=(), options=given, scale=None)
                 outcome = job.run(whole, context)
                 result = _result(whole, job, outcome, self.registry.version_of(job.plugin))
                 if request.fields:
@@ -128,7 +135,7 @@ class Engine:
     def _plan_fit(self, request: Request) -> _Job:
         kind, fit = _FITS[request.task]
         plugin = self.registry.find(request.method, kind)
-        options = plugin.options.parse(request.options, plugin.name)
+        options = _options(plugin.options, request, plugin.name)
 
         def run(request: Request, context: Context) -> Outcome:
             return fit(plugin, request, options, context)
@@ -137,10 +144,11 @@ class Engine:
 
     def _plan_tool(self, request: Request, check: Callable[[], None]) -> _Job:
         plugin: Tool[Any] = self.registry.find(request.method, Tool)
-        options = plugin.options.parse(request.options, plugin.name)
+        options = _options(plugin.options, request, plugin.name)
 
-        def ask(request: Request, timeout: float = math.inf, /) -> Result:
-            return self.run(request, check=with_deadline(check, timeout))
+        def ask(step: Request, timeout: float = math.inf, /) -> Result:
+            step = replace(step, client=request.client)
+            return self.run(step, check=with_deadline(check, timeout))
 
         def run(request: Request, context: Context) -> Outcome:
             return tool.run(plugin, request, options, context, ask, self.describe)
@@ -163,13 +171,34 @@ class Engine:
             )
         kind, declared, apply = _MODEL_OPERATIONS[operation]
         plugin = self.registry.find(model.method, kind)
-        options = declared.parse(request.options, operation)
+        options = _options(declared, request, operation)
 
         def run(request: Request, context: Context) -> Outcome:
             model.derived(check_model, plugin)
             return apply(plugin, model, request.matrix, options, context)
 
         return _Job(plugin, options, run)
+
+
+def _options(declared: type[OptionsT], request: Request, owner: str) -> OptionsT:
+    with _respelling_errors(request, declared):
+        return declared.parse(_given_options(request, declared), owner)
+
+
+def _given_options(request: Request, declared: type[Options]) -> Mapping[str, Value]:
+    """A model keeps the scale of its fit, so its operations have no `transform`."""
+    if request.scale is None or "transform" not in declared.model_fields:
+        return request.options
+    return {"transform": TRANSFORMS[request.scale], **request.options}
+
+
+@contextmanager
+def _respelling_errors(request: Request, declared: type[Options]) -> Iterator[None]:
+    try:
+        yield
+    except ArraywiseError as error:
+        error.args = (respelled(str(error), request, declared.model_fields) or str(error),)
+        raise
 
 
 def with_deadline(check: Callable[[], None], timeout: float) -> Callable[[], None]:
@@ -191,13 +220,15 @@ def _result(request: Request, job: _Job, outcome: Outcome, plugin_version: str) 
         model = replace(model, arrays=arrays)
     names = {"row": matrix.row_names, "column": matrix.column_names, **findings.names}
     values = {**findings.values, "converged": bool(findings.converged)}
+    declared = type(job.options).model_fields
+    notes = (respelled(str(note), request, declared) for note in findings.notes)
     # Sorted, because the maps of a served result have no order of their own.
     return Result(
         method=job.plugin.name,
         options=dict(sorted(job.options.model_dump(mode="json").items())),
         seed=request.seed,
         version=__version__,
-        notes=[str(note) for note in findings.notes],
+        notes=[note for note in notes if note],
         values={name: _plain(name, values[name]) for name in sorted(values)},
         arrays={name: portable_array(name, array) for name, array in findings.arrays.items()},
         names={dim: tuple(listed) for dim in sorted(names) if (listed := names[dim])},

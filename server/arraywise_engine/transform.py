@@ -91,7 +91,7 @@ class Transform:
                 if margin[row] == 0:
                     advice = f"the model was fitted without any {value:g}, so mark it as missing"
                 elif self.name == "log2":
-                    advice = "use transform='none' if the data are already logged"
+                    advice = "use `transform='none'` if the data are already logged"
                 else:
                     advice = "it takes proportions from 0 to 1, or percentages"
                 where = found.matrix.describe_cell(row, find(np.asarray(found.matrix.values[row])))
@@ -151,5 +151,5 @@ def _notes_on_zeros(sample: Floats) -> list[str]:
         return []
     return [
         f"About {zeros:.0%} of the values are zeros, far below the rest. They are treated as "
-        "values; if they mean 'not detected', set missing_values=0."
+        "values; if they mean 'not detected', set `missing_values=0`."
     ]

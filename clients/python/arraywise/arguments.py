@@ -9,16 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arraywise.inputs import Input, is_out_of_core, is_pandas, names_of, whole_frame
+from arraywise.inputs import Input, as_input, is_out_of_core, is_pandas, names_of, whole_frame
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Names
 from arraywise_core.options import Value
 
 
-def from_file(path: str | os.PathLike[str]) -> Input:
+def as_matrix(x: Any, lazy: bool = False) -> Input:
+    """Like `as_input`, which see for `lazy`; but `x` may also be the path of a file."""
+    if not isinstance(x, str | os.PathLike):
+        return as_input(x, lazy)
     from arraywise.files import read_matrix
 
-    frame = read_matrix(path)
+    frame = read_matrix(x)
     return replace(whole_frame(frame), notes=tuple(frame.attrs["notes"]))
 
 

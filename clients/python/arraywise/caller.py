@@ -1,15 +1,14 @@
 """How a Python call becomes a request, wherever the engine that answers it is."""
 
-import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from arraywise.arguments import as_annotations, as_options, as_seed, described, from_file
-from arraywise.inputs import Input, as_input
-from arraywise.provenance import TRANSFORMS
+from arraywise.arguments import as_annotations, as_matrix, as_options, as_seed, described
+from arraywise.dialect import current_client
+from arraywise.inputs import Input
 from arraywise_core.calls import PluginInfo, Progress, Request, Result, Task
 from arraywise_core.errors import ConvergenceWarning, InputError
 from arraywise_core.model import Model
@@ -33,12 +32,6 @@ class Caller(ABC):
         if dask is not None:
             raise InputError("dask is for embedded calls; start the server with --dask", "dask")
         return self
-
-    def _takes_transform(self, task: Task, method: str) -> bool:
-        if task != "tool":
-            return task != "apply"  # a model keeps the scale of its fit
-        tools = (info for info in self.describe() if (info.task, info.name) == (task, method))
-        return any("transform" in info.schema.get("properties", ()) for info in tools)
 
     def call(
         self,
@@ -65,12 +58,9 @@ class Caller(ABC):
             raise InputError(f"method must be the name of a plugin, not {method!r}", "method")
         if samples is not None and task != "tool":
             raise InputError("only a tool takes a table of the samples", "samples")
-        x = from_file(x) if isinstance(x, str | os.PathLike) else x
         caller = self.caller_for(x, dask)
-        given = as_input(x, lazy=caller.is_distributed)
+        given = as_matrix(x, lazy=caller.is_distributed)
         given = described(given, at_random, groups, batches, samples)
-        if given.scale and "transform" not in options and self._takes_transform(task, method):
-            options["transform"] = TRANSFORMS[given.scale]
         request = Request(
             task,
             given.matrix,
@@ -80,6 +70,8 @@ class Caller(ABC):
             as_annotations(annotations),
             model,
             _as_fields(fields),
+            current_client(),
+            given.scale,
         )
         result = caller.send(request, timeout, progress)
         if request.fields:

@@ -138,4 +138,6 @@ def _samples_among(
         if not names_fractional_annotation(headings[i])
         and not (names_annotation(headings[i]) and is_whole(column))
     }
-    return evident_samples(headings, without_empty_annotations(headings, numbers, ids), None)
+    return evident_samples(
+        headings, without_empty_annotations(headings, numbers, ids), is_file=False
+    )

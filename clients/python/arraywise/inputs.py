@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from arraywise.frames import Layout, is_polars, split_frame
-from arraywise.provenance import Scale, looked_up, scale_borne_out
+from arraywise.provenance import looked_up, scale_borne_out
+from arraywise_core.calls import Scale
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Axis, Floats, Matrix, Names
 

@@ -12,6 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from arraywise.dialect import option
 from arraywise.headings import (
     ABOUT_FEATURES,
     IDENTIFICATION,
@@ -74,9 +75,9 @@ def without_empty_annotations(
 
 
 def evident_samples(
-    headings: Sequence[str], numbers: Mapping[int, Floats], option: str | None
+    headings: Sequence[str], numbers: Mapping[int, Floats], is_file: bool
 ) -> tuple[list[int], list[str]]:
-    """The positions of the samples, and notes. `option` chooses them, unless they are a frame's."""
+    """The positions of the samples, and notes. Only a file has the option `columns`."""
     positions = list(numbers)
     if len(positions) < 2:
         return positions, []
@@ -84,16 +85,16 @@ def evident_samples(
     block, notes = columns.block(), []
     if block:
         kept = columns.beside(block)
-        columns.refuse_second_block(block, kept, option)
+        columns.refuse_second_block(block, kept, is_file)
     else:
         sums = {i for i, words in enumerate(columns.words) if words in ("total", "sum")}
         kept = [i for i in range(len(positions)) if not (i in sums and columns.is_summary[i])]
-        notes = columns.without_block(option)
-    refuse_parallel_quantities(columns.headings, columns.values, kept, option)
+        notes = columns.without_block(is_file)
+    refuse_parallel_quantities(columns.headings, columns.values, kept, is_file)
     if left := [columns.headings[i] for i in sorted(set(range(len(positions))) - set(kept))]:
         notes.append(
             f"Left out, as numbers of another kind than the samples': {some(left, 30)}. "
-            + (f"To analyse other columns, use {option}." if option else FRAME_ADVICE)
+            + (f"To analyse other columns, use {option('columns')}." if is_file else FRAME_ADVICE)
         )
     return [positions[i] for i in kept], notes
 
@@ -171,7 +172,7 @@ class _Columns:
         numbered = (i for i, words in enumerate(self.words) if has_digit(words))
         return sorted({*kept, *(i for i in numbered if stem_of(self.words[i]) in stems)})
 
-    def refuse_second_block(self, block: list[int], kept: list[int], option: str | None) -> None:
+    def refuse_second_block(self, block: list[int], kept: list[int], is_file: bool) -> None:
         """As many columns again, named like samples but far from them, are another quantity."""
         level, stems = np.median(self.levels[block]), {stem_of(self.words[i]) for i in block}
         far = [
@@ -181,9 +182,9 @@ class _Columns:
         ]
         if len(far) >= len(block):
             kinds = [[self.headings[i] for i in part] for part in (block, far)]
-            raise several_quantities(kinds, self.headings, option)
+            raise several_quantities(kinds, self.headings, is_file)
 
-    def without_block(self, option: str | None) -> list[str]:
+    def without_block(self, is_file: bool) -> list[str]:
         """Refuse what is plainly a list of identifications, and remark on mixed units."""
         odd = [
             h for h, w in zip(self.headings, self.words, strict=True) if IDENTIFICATION.search(w)
@@ -194,10 +195,13 @@ class _Columns:
         is_plain = span > _SAME_LEVEL or (rest and not all(map(has_digit, odd)))
         if odd and is_plain and not are_replicates(self.words):
             highest = self.headings[int(np.nanargmax(self.levels))]
-            advice = f"Name the samples, as in {option} {highest!r}, or take all with {option} '*'"
+            advice = (
+                f"Name the samples, as in {option('columns', highest)}, "
+                f"or take all with {option('columns', '*')}"
+            )
             raise InputError(
                 f"its columns of numbers are not one kind of measurement: {some(odd)} stand "
-                f"beside {some(rest) or 'each other'}. {advice if option else FRAME_ADVICE}",
+                f"beside {some(rest) or 'each other'}. {advice if is_file else FRAME_ADVICE}",
                 "columns",
             )
         if span < _OTHER_LEVEL:
@@ -206,7 +210,7 @@ class _Columns:
         return [
             f"The columns seem to be in mixed units ({high!r} is about 1e{span:.0f} times "
             f"{low!r}), and all are analysed."
-            + (f" To analyse only some, use {option}." if option else "")
+            + (f" To analyse only some, use {option('columns')}." if is_file else "")
         ]
 
     def _is_evident(self, block: list[int], pool: list[int]) -> bool:

@@ -1,17 +1,12 @@
 """What a file says of its matrix besides the numbers, and how that stays with a DataFrame."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
+from arraywise_core.calls import Scale
 from arraywise_core.matrix import Floats, Names
-
-Scale: TypeAlias = Literal["log2", "log", "intensity"]
-"""The scale "log" has another base than 2."""
-
-TRANSFORMS: dict[Scale, str] = {"log2": "none", "log": "none", "intensity": "log2"}
-"""The option `transform` that each scale calls for."""
 
 _HIGHEST_LOG2 = 64  # no instrument counts to 2**64
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from arraywise.dialect import option
 from arraywise.headings import ABOUT_FEATURES, QUANTITY, stem_of, words_of
 from arraywise.vocabulary import shared_ends
 from arraywise_core.errors import InputError
@@ -20,7 +21,7 @@ def is_whole(values: Floats) -> bool:
 
 
 def refuse_parallel_quantities(
-    headings: list[str], columns: Floats, kept: list[int], option: str | None
+    headings: list[str], columns: Floats, kept: list[int], is_file: bool
 ) -> None:
     """Such as the area and the height of each sample, among the columns that were `kept`."""
     samples = [headings[i] for i in kept]
@@ -32,7 +33,7 @@ def refuse_parallel_quantities(
         if len(whole) > 1 and len(telling) >= 2 * len(whole) and all(whole):
             kinds = _by_sample_names(samples, _without_shared_word(whole))
     if kinds:
-        raise several_quantities(kinds[:4], samples, option)
+        raise several_quantities(kinds[:4], samples, is_file)
 
 
 def _by_known_words(headings: list[str]) -> list[list[str]]:
@@ -77,11 +78,9 @@ def _by_sample_names(headings: list[str], names: Iterable[str]) -> list[list[str
     return [columns[kind] for kind in kinds] if are_distinct else []
 
 
-def several_quantities(
-    kinds: list[list[str]], headings: list[str], option: str | None
-) -> InputError:
-    patterns = [repr(_pattern_for(kind, headings)) for kind in kinds]
-    advice = f"Choose {option} {f' or {option} '.join(patterns)}" if option else FRAME_ADVICE
+def several_quantities(kinds: list[list[str]], headings: list[str], is_file: bool) -> InputError:
+    choices = (option("columns", _pattern_for(kind, headings)) for kind in kinds)
+    advice = f"Choose {' or '.join(choices)}" if is_file else FRAME_ADVICE
     return InputError(f"it seems to hold several quantities for each sample. {advice}", "columns")
 
 

@@ -7,10 +7,9 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from arraywise.arguments import from_file
+from arraywise.arguments import as_matrix
 from arraywise.caller import Caller
 from arraywise.designs import design_arguments
-from arraywise.inputs import as_input
 from arraywise.results import (
     AnalysisResult,
     ClusterResult,
@@ -35,13 +34,8 @@ def _adapts_containers(method: Method) -> Method:
     @functools.wraps(method)
     def adapted(self: "Session", x: Any, *args: Any, **kwargs: Any) -> Any:
         adapter = _ADAPTERS.get(type(x).__module__.partition(".")[0])
-        if isinstance(x, str | os.PathLike):
-            if os.fspath(x).lower().endswith(".rds"):
-                adapter = _ADAPTERS["rpy2"]
-            else:
-                if method.__name__ == "analyze":
-                    kwargs.setdefault("title", os.path.basename(x))
-                x = from_file(x)
+        if isinstance(x, str | os.PathLike) and os.fspath(x).lower().endswith(".rds"):
+            adapter = _ADAPTERS["rpy2"]
         if adapter is None:
             return method(self, x, *args, **kwargs)
         return importlib.import_module(adapter).call(self, method.__name__, x, *args, **kwargs)
@@ -80,7 +74,9 @@ class Session(Caller):
         if isinstance(x, ImputeResult):
             options = {name: x.options.get(name) for name in _HOW_READ} | options
             x = x.observed()
-        given = as_input(x)
+        elif isinstance(x, str | os.PathLike):
+            options.setdefault("title", os.path.basename(x))
+        given = as_matrix(x)
         for_page = {
             "feature_labels": given.shown("rows") if given.feature_labels else None,
             "sample_labels": given.shown("columns") if given.short_names else None,

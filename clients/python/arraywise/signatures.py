@@ -38,7 +38,7 @@ class Signatures(Protocol):
         report: bool = True,
         title: str = "",
         command: str = "",
-        client: Literal["python", "r", "shell"] = "python",
+        client: Literal["python", "r", "shell"] | None = None,
         is_log2: bool = False,
         input_notes: Sequence[str] = (),
         feature_labels: Sequence[str] | None = None,
@@ -71,7 +71,8 @@ class Signatures(Protocol):
             report (True): Make the page and its figures.
             title (''): Of the page.
             command (''): The call, for the page to quote.
-            client ('python'): Whose syntax the page uses. For r, it counts clusters from 1.
+            client (None): Whose syntax the page uses; by default the caller's. For r, it counts
+                clusters from 1.
             is_log2 (False): The values are known to be in log2 already.
             input_notes ([]): How the input was read, for the page.
             feature_labels (None): What the page calls each row, such as its gene.

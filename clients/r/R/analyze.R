@@ -38,7 +38,7 @@
 aw_analyze <- function(x, groups = NULL, ..., batches = NULL, covariates = NULL,
                        annotations = NULL, exclude = NULL) {
   command <- quoted_call(match.call())
-  settings <- list(exclude = as.list(as.character(exclude)), client = "r", command = command)
+  settings <- list(exclude = as.list(as.character(exclude)), command = command)
   if (is_string(x)) {
     settings$title <- basename(x)
     x <- aw_read(x)

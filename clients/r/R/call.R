@@ -68,7 +68,8 @@ analyse <- function(.task, .method, .x, ..., .model = NULL, assay = NULL, at_ran
     batches = as_groups(labels_or_known(batches, known$batches), .x, x, "batches"),
     samples = as_samples(samples, .x, x),
     annotations = as_annotations(annotations),
-    fields = as_fields(fields)
+    fields = as_fields(fields),
+    scale = known$scale
   )
   check_extras(request)
   check_annotated_names(request, options)

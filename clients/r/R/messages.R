@@ -138,6 +138,8 @@ encode_header <- function(request) {
     options = unname(options),
     seed = request$seed,
     fields = request$fields,
+    client = "r",
+    scale = request$scale,
     groups = request$groups,
     batches = request$batches,
     samples = if (length(request$samples)) {

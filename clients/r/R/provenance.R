@@ -66,20 +66,17 @@ labels_or_known <- function(labels, known) {
   if (!isFALSE(labels)) labels %||% known
 }
 
-# Adds what is known as options, where the plugin or tool takes them and the caller gave none.
+# Adds what is known as options, where the tool takes them and the caller gave none.
 with_known_options <- function(options, known, request, con, timeout) {
   offered <- Filter(length, list(
-    transform = if (!is.null(known$scale)) if (known$scale == "intensity") "log2" else "none",
     is_log2 = if (identical(known$scale, "log2")) TRUE,
     feature_labels = as.list(known$feature_labels),
     sample_labels = as.list(known$short_names),
     input_notes = as.list(known$notes)
   ))
-  taken <- switch(request$task,
-    apply = NULL,
-    tool = if (length(offered)) names(schema_of(request, con, timeout)$properties),
-    "transform"
-  )
+  taken <- if (request$task == "tool" && length(offered)) {
+    names(schema_of(request, con, timeout)$properties)
+  }
   c(options, offered[setdiff(intersect(names(offered), taken), names(options))])
 }
 

@@ -42,7 +42,6 @@ aw_read <- function(file, as = c("SummarizedExperiment", "matrix"), ...) {
   x[is.nan(x)] <- NA
   dim(x) <- about$shape
   dimnames(x) <- list(about$row_names, about$column_names)
-  about$notes <- in_r_spelling(about$notes)
   show_notes(about)
   record <- c(about[c("format", "notes", "scale")], list(highest = max(-Inf, x, na.rm = TRUE)))
   if (as == "matrix") read_matrix(x, about, record) else read_experiment(x, about, record)
@@ -69,14 +68,16 @@ run_reader <- function(arguments) {
   }
   ran <- run_program(command, c("inspect", arguments))
   if (ran$status != 0) {
-    said <- in_r_spelling(trimws(sub("(?s)^.*?(^|\n)Error: ", "", ran$stdout, perl = TRUE)))
+    said <- trimws(sub("(?s)^.*?(^|\n)Error: ", "", ran$stdout, perl = TRUE))
+    if (startsWith(ran$stdout, "Usage: ")) {
+      said <- without_dashes(said)
+    }
     if (ran$status == 2) refuse("file", said) else abort("ArraywiseError", said)
   }
 }
 
-# "--header-line 2" becomes "header_line = 2".
-in_r_spelling <- function(text) {
-  text <- gsub("(?<= |^)(--[a-z-]+) (?=['\"0-9])", "\\1 = ", text, perl = TRUE)
+# The reader spells options as R does, but the parser of its command line cannot.
+without_dashes <- function(text) {
   flags <- gregexpr("(?<= |^|')--[a-z][a-z-]+", text, perl = TRUE)
   regmatches(text, flags) <- lapply(regmatches(text, flags), function(found) {
     gsub("-", "_", substring(found, 3))

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from arraywise_core.spelling import spelled_option
 from arraywise_core.words import agreeing, counted, joined, percent
 from arraywise_plugins.analyze.notes import reworded
 from arraywise_plugins.analyze.options import STEP_NAMES
@@ -34,7 +35,8 @@ def to_act_on(
         blocks = counted(len(set(found) - {""}), "block")
         text = f"Features go missing from whole blocks of samples at once ({blocks}), as in plexes."
         yield Finding(
-            TO_ACT_ON, f"{text} If those are batches, give them, so that a test can allow for them."
+            TO_ACT_ON,
+            f"{text} If those are batches, give them in `batches`, for the test.",
         )
     first = main_factor(associations, 1)
     if first and first.factor == BATCH and first.share > _MOST_OF_IT:
@@ -90,7 +92,7 @@ def _unexplained(analysis: Analysis, associations: list[Association]) -> Iterato
 
 
 def _excluding(analysis: Analysis, names: list[str]) -> str:
-    client, every = analysis.options.client, [*analysis.options.exclude, *names]
+    client, every = analysis.call.request.client, [*analysis.options.exclude, *names]
     if client == "shell":
         return " ".join(shlex.quote(f"--exclude={name}") for name in names)
-    return f"exclude = c({', '.join(map(repr, every))})" if client == "r" else f"exclude={every!r}"
+    return spelled_option(client, "exclude", every)

@@ -24,7 +24,10 @@ def answer_of(analysis: Analysis, progress: Progress) -> Findings:
     flags, associations = flags_of(analysis), associations_of(analysis)
     cleaned = cleaned_of(analysis)
     tables = tables_of(analysis, flags, associations, cleaned)
-    findings = findings_of(analysis, flags, associations, tables)
+    findings = [
+        finding._replace(text=analysis.respelled(finding.text))
+        for finding in findings_of(analysis, flags, associations, tables)
+    ]
     methods, notes = methods_of(analysis), notes_of(analysis)
 
     values: dict[str, Any] = {"methods": str(methods), "steps": json.dumps(_record(analysis))}

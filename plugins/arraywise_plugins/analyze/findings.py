@@ -29,8 +29,6 @@ _EXAMPLES = 3
 _NOTABLE_SHARE = 0.05
 _NOTABLE_LOADING = 1.0  # log2 units from the typical sample
 _STABLE = 0.75  # Hennig's (2007) mean Jaccard for a valid, stable cluster
-_LEVELLING = {"shell": "--level", "python": "level=True", "r": "level = TRUE"}
-_NOT_LEVELLING = {"shell": "--no-level", "python": "level=False", "r": "level = FALSE"}
 _SUBJECTS = {GROUP: "the groups", BATCH: "the batches", COUNT: "how many values were measured"}
 _FOLDS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 8: "eight", 10: "ten"}
 
@@ -115,7 +113,7 @@ def _samples(analysis: Analysis, flags: list[Flag]) -> Iterator[str]:
         yield (
             "The samples' overall levels were left as they are. Loading moves all features alike, "
             "but here most follow patterns of their own, so the data cannot tell it from biology. "
-            f"If you know that loading was unequal, use {_LEVELLING[analysis.options.client]}."
+            "If you know that loading was unequal, use `level=True`."
         )
     elif (levels := analysis.levels) is None:
         yield "The samples' overall levels were left as they are."
@@ -130,7 +128,7 @@ def _samples(analysis: Analysis, flags: list[Flag]) -> Iterator[str]:
         if len(far) and analysis.scale == "log2":
             yield (
                 f"At least twofold from the typical level: {_named([names[i] for i in far])}. If "
-                f"most features really change there, use {_NOT_LEVELLING[analysis.options.client]}."
+                "most features really change there, use `level=False`."
             )
     if check.has("outlying_cells") and (cells := np.count_nonzero(check.array("outlying_cells"))):
         share = percent(cells / np.count_nonzero(analysis.seen))

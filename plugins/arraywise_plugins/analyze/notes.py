@@ -2,11 +2,12 @@
 
 import re
 
+from arraywise_core.spelling import QUOTED
 from arraywise_core.words import joined
 from arraywise_plugins.analyze.options import STEP_NAMES
 from arraywise_plugins.analyze.pipeline import Analysis
 
-_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_FLAG = r"--[\w-]+(?: \w+)?"
 _EXAMPLES = 3
 _NOUNS = {"row": "feature", "column": "sample", "cell": "value"}
 
@@ -15,7 +16,9 @@ def notes_of(analysis: Analysis) -> dict[str, list[str]]:
     """Under the name of the first step that made each. The findings count the empty features."""
     notes: dict[str, list[str]] = {}
     said: set[str] = set()
-    sources = [("input", [*analysis.options.input_notes, *analysis.call.notes])]
+    sources = [
+        ("input", [*analysis.options.input_notes, *map(analysis.respelled, analysis.call.notes)])
+    ]
     sources += [(STEP_NAMES[step], fit.result.notes) for step, fit in analysis.steps.items()]
     for source, made in sources:
         for note in made:
@@ -38,13 +41,13 @@ def reworded(note: str) -> str:
         noun = _NOUNS[match[1].lower()]
         return (noun if match[1].islower() else noun.capitalize()) + match[2]
 
-    pattern = rf"{_QUOTED}|(?<![\w=])([Rr]ow|[Cc]olumn|[Cc]ell)(s?)(?![\w=])"
+    pattern = rf"{QUOTED}|{_FLAG}|(?<![\w=])([Rr]ow|[Cc]olumn|[Cc]ell)(s?)(?![\w=])"
     return re.sub(pattern, as_noun, _with_counts(note))
 
 
 def _with_counts(note: str) -> str:
     """A list that was cut short becomes a count with examples."""
-    item = rf"(?:{_QUOTED}|\d+)"
+    item = rf"(?:{QUOTED}|\d+)"
 
     def as_count(match: re.Match[str]) -> str:
         names = re.findall(item, match[2])

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field
 
 from arraywise_core import InputError, InputOptions
-from arraywise_core.calls import PluginInfo
+from arraywise_core.calls import Client, PluginInfo
 from arraywise_core.options import Value
 
 TASKS = {"svd": "robust_svd", "impute": "impute", "test": "tool", "cluster": "cluster"}
@@ -24,7 +24,7 @@ SKIP = "none"
 
 _MOST_NAMES = 10_000_000
 # The pipeline decides these for every step.
-_NOT_FOR_STEPS = ("transform", "missing_values", "axis")
+NOT_FOR_STEPS = ("transform", "missing_values", "axis")
 # Several steps have these, each with its own meaning. Alone, the name means this step's.
 _STEP_OF = {"rank": "svd", "k": "cluster", "center": "svd", "scale": "svd"}
 
@@ -68,10 +68,11 @@ class AnalyzeOptions(InputOptions):
     report: bool = Field(default=True, description="Make the page and its figures.")
     title: str = _for_page("Of the page.", "", 1000)
     command: str = _for_page("The call, for the page to quote.", "", 100_000)
-    client: Literal["python", "r", "shell"] = Field(
-        default="python",
+    client: Client | None = Field(
+        default=None,
         exclude=True,
-        description="Whose syntax the page uses. For r, it counts clusters from 1.",
+        description="Whose syntax the page uses; by default the caller's. For r, it counts "
+        "clusters from 1.",
     )
     is_log2: bool = Field(
         default=False, exclude=True, description="The values are known to be in log2 already."
@@ -111,7 +112,7 @@ def plugins_of_steps(
         elif not (may_skip and name == SKIP):
             listed = ", ".join([*choices, *[SKIP] * may_skip])
             field = f"{step}_method"
-            raise InputError(f"{field} cannot be {name!r}; the choices are: {listed}", field)
+            raise InputError(f"`{field}` cannot be {name!r}; the choices are: {listed}", field)
     return found
 
 
@@ -127,7 +128,7 @@ def settings_of_steps(
     options: AnalyzeOptions, plugins: Mapping[str, PluginInfo]
 ) -> dict[str, dict[str, Value]]:
     offered = {
-        step: [name for name in options_of(info) if name not in _NOT_FOR_STEPS]
+        step: [name for name in options_of(info) if name not in NOT_FOR_STEPS]
         for step, info in plugins.items()
     }
     settings: dict[str, dict[str, Value]] = {step: {} for step in plugins}

@@ -14,6 +14,7 @@ from arraywise_core import Bools, Floats, InputError, Ints, LimitError, Matrix, 
 from arraywise_core.calls import PluginInfo, Result
 from arraywise_core.matrix import Names
 from arraywise_core.options import Value
+from arraywise_core.spelling import respelled
 from arraywise_plugins.analyze.loading import features_agree_on
 from arraywise_plugins.analyze.options import (
     TASKS,
@@ -78,7 +79,11 @@ class Analysis:
 
     @property
     def first_cluster(self) -> int:
-        return int(self.options.client == "r")
+        return int(self.call.request.client == "r")
+
+    def respelled(self, text: str) -> str:
+        """The engine does this for notes, but not for the findings or the page."""
+        return respelled(text, self.call.request, AnalyzeOptions.model_fields)
 
     @property
     def scale(self) -> str:
@@ -149,6 +154,9 @@ class Analysis:
 
 
 def run_steps(matrix: Matrix, options: AnalyzeOptions, call: ToolCall) -> Analysis:
+    call = replace(
+        call, request=replace(call.request, client=options.client or call.request.client)
+    )
     installed = call.plugins()
     plugins = plugins_of_steps(options, installed)
     settings = settings_of_steps(options, plugins)

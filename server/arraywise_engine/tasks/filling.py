@@ -53,7 +53,7 @@ class Filler:
                 *notes,
                 f"{counts.at_bounds} fills are held at {low:g}"
                 f"{f' or {high:g}' if high < np.inf else ''}, as no observed value goes beyond. "
-                "If values can, set bounds='none'.",
+                "If values can, set `bounds='none'`.",
             ]
         return Findings(
             values={**imputation.values, "transform": self.transform.name},
@@ -89,7 +89,9 @@ class Filler:
             notes.append(f"All values are equal in {rows}: gaps there get that value.")
         if np.any(self.too_few):
             rows = found.matrix.describe("rows", np.flatnonzero(self.too_few))
-            notes.append(f"Fewer than min_values are observed in {rows}: gaps there stay missing.")
+            notes.append(
+                f"Fewer than `min_values` are observed in {rows}: gaps there stay missing."
+            )
         left_out: dict[Axis, Any] = {
             "rows": ~self.window.rows.kept & ~constant & np.logical_not(self.too_few),
             "columns": ~self.window.columns.kept & bool(self.window.shape[0]),

@@ -40,7 +40,7 @@ def fit(
     too_few = _has_too_few(found, options.min_values, options.min_values_in)
     if too_few.sum() == found.observed("rows").sum():
         raise InputError(
-            f"no row has min_values = {options.min_values} observed values"
+            f"no row has `min_values={options.min_values}` observed values"
             f"{' in one group' if options.min_values_in == 'group' and matrix.groups else ''}",
             "min_values",
         )
@@ -144,6 +144,6 @@ def _new_axis(fitted: FittedInput, matrix: Matrix) -> Axis:
     raise InputError(
         f"cannot tell whether this {matrix.shape[0]} x {matrix.shape[1]} matrix holds new rows or "
         f"new columns for a model of {len(fitted.kept['rows'])} x {len(fitted.kept['columns'])}; "
-        "set axis to 'rows' or 'columns'",
+        "set `axis='rows'` or `axis='columns'`",
         "axis",
     )

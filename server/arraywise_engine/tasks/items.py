@@ -89,7 +89,7 @@ def _check_square(found: Survey, kind: str) -> None:
     if kind == "similarity" and is_minimum.all():
         raise InputError(
             "this looks like a matrix of distances, because the diagonal is each row's minimum; "
-            "declare it with similarity='distance', or set the diagonal of a similarity to its "
+            "declare it with `similarity='distance'`, or set the diagonal of a similarity to its "
             "largest value",
             "similarity",
         )

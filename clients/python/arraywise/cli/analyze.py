@@ -11,8 +11,9 @@ import click
 from click.core import ParameterSource
 
 from arraywise.cli import flags, summary
-from arraywise.cli.commands import SectionedCommand
+from arraywise.cli.commands import PluginCommand, open_session
 from arraywise.cli.job import Job, with_job
+from arraywise.cli.schema_flags import GIVEN_OPTIONS, flags_of
 
 if TYPE_CHECKING:
     from arraywise.files import Table
@@ -35,7 +36,31 @@ def _method(step: str, does: str) -> Callable[[flags.Command], flags.Command]:
     return _analysing(f"--{step}-method", metavar="NAME", help=f"The plugin that {does}.")
 
 
-@click.command(cls=SectionedCommand)
+class _StepsCommand(PluginCommand):
+    """Every option of a step is a flag, so that what a step's note advises works here too."""
+
+    def flags_for(self, ctx: click.Context, seen: click.Context) -> list[click.Option]:
+        from arraywise_plugins.analyze.options import NOT_FOR_STEPS, TASKS, AnalyzeOptions
+
+        described = open_session(ctx, seen.params.get("server")).describe(seen.params["timeout"])
+        usable = {(info.task, info.name): info for info in described if not info.problem}
+        named = {param.name for param in self.params} | set(NOT_FOR_STEPS)
+        found: list[click.Option] = []
+        for step, task in TASKS.items():
+            field = f"{step}_method"
+            name = seen.params.get(field) or AnalyzeOptions.model_fields[field].default
+            if info := usable.get((task, name)):
+                offered = info.schema.get("properties", {})
+                schema = {
+                    **info.schema,
+                    "properties": {n: offered[n] for n in offered if n not in named},
+                }
+                found += flags_of(schema, f"Options of {name}", self.taken_flags(ctx))
+                named |= set(offered)
+        return found
+
+
+@click.command(cls=_StepsCommand, task="tool")
 @click.option(
     "-o",
     "--output",
@@ -94,7 +119,7 @@ def _method(step: str, does: str) -> Callable[[flags.Command], flags.Command]:
     "settings",
     multiple=True,
     metavar="[STEP.]NAME=VALUE",
-    help="Any other option of a step (svd, impute, test, cluster), such as svd.center=both.",
+    help="An option for one step only (svd, impute, test, cluster), as in svd.max_iterations=900.",
 )
 @with_job
 def analyze(
@@ -116,9 +141,7 @@ def analyze(
     given.pop("samples", None)
     command = shlex.join(["arraywise", "analyze", *_words(click.get_current_context())])
     matrix = replace(job.matrix, notes=tuple(job.source.notes))
-    report = job.session.analyze(
-        matrix, title=job.file.name, command=command, client="shell", **given
-    )
+    report = job.session.analyze(matrix, title=job.file.name, command=command, **given)
 
     tables, parameters = _tables(job, report), _parameters(job, report, command)
     notes = list(report.raw.notes)
@@ -184,6 +207,8 @@ def _words(ctx: click.Context) -> Iterator[str]:
 
     A rank or k that was chosen stays unsaid: the same seed chooses it again, by the same route.
     """
+    from arraywise.dialect import option
+
     yield str(ctx.params["file"].absolute())
     for param in ctx.command.params:
         name = param.name or ""
@@ -196,3 +221,5 @@ def _words(ctx: click.Context) -> Iterator[str]:
         else:
             for one in value if param.multiple else [value]:
                 yield f"{flag}={one.absolute() if isinstance(one, Path) else one}"
+    for name, value in ctx.meta.get(GIVEN_OPTIONS, {}).items():
+        yield from shlex.split(option(name, value))

@@ -15,6 +15,7 @@ from arraywise.cli.job import Job, with_job
 @flags.fields_flag
 @flags.method_flag("iclust-pairwise")
 @flags.groups_flags
+@flags.batches_flags
 @flags.annotations_flags
 @flags.save_model_flag
 def cluster(

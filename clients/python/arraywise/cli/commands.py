@@ -84,11 +84,8 @@ class PluginCommand(SectionedCommand):
         super().format_epilog(ctx, formatter)
 
     def _plugin_flags(self, ctx: click.Context, args: list[str]) -> list[click.Option]:
-        from arraywise_core.errors import InputError
-
         # A lenient first pass, to learn which server and which plugin to ask.
-        options = [param for param in self.params if isinstance(param, click.Option)]
-        first_pass = click.Command(self.name, params=list(options), add_help_option=False)
+        first_pass = click.Command(self.name, params=list(self._options), add_help_option=False)
         seen = first_pass.make_context(
             self.name,
             list(args),
@@ -96,7 +93,20 @@ class PluginCommand(SectionedCommand):
             ignore_unknown_options=True,
             allow_extra_args=True,
         )
-        default = next((option.default for option in options if option.name == "method"), None)
+        return self.flags_for(ctx, seen)
+
+    @property
+    def _options(self) -> list[click.Option]:
+        return [param for param in self.params if isinstance(param, click.Option)]
+
+    def taken_flags(self, ctx: click.Context) -> list[str]:
+        return [flag for option in self._options for flag in option.opts] + ctx.help_option_names
+
+    def flags_for(self, ctx: click.Context, seen: click.Context) -> list[click.Option]:
+        """`seen` has the values of the command's own flags."""
+        from arraywise_core.errors import InputError
+
+        default = next((one.default for one in self._options if one.name == "method"), None)
         arguments = (arg for arg in seen.args if not arg.startswith("-"))
         name = self.plugin or seen.params.get("method") or default or next(arguments, None)
         if name is None:
@@ -112,5 +122,4 @@ class PluginCommand(SectionedCommand):
                 + "".join(f". A plugin of that name did not load: {p}" for p in problems),
                 "method",
             )
-        taken = [flag for option in options for flag in option.opts] + ctx.help_option_names
-        return flags_of(usable[str(name)].schema, f"Options of {name}", taken)
+        return flags_of(usable[str(name)].schema, f"Options of {name}", self.taken_flags(ctx))

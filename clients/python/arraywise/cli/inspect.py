@@ -24,9 +24,11 @@ _LONGEST_NAME = 24
 def inspect(file: Path, as_json: bool, dump_folder: Path | None, **given: Any) -> None:
     """Show how FILE is read, and the corner of its matrix."""
     from arraywise.cli.dump import dump
+    from arraywise.dialect import speaking_for
     from arraywise.files import read_file
 
-    source = read_file(file, **take_reading_options(given))
+    with speaking_for("r" if dump_folder else "shell"):
+        source = read_file(file, **take_reading_options(given))
     if dump_folder:
         dump(source, dump_folder)
         return

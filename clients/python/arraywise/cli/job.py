@@ -34,11 +34,12 @@ def with_job(command: Callable[..., None]) -> Callable[..., None]:
     @flags.running_flags
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        from arraywise.dialect import speaking_for
         from arraywise_core.errors import ConvergenceWarning
 
         job = Job(click.get_current_context(), given)
         unwarned = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-        with job.progress, job.outputs, unwarned:
+        with speaking_for("shell"), job.progress, job.outputs, unwarned:
             command(job, **given)
 
     return run

@@ -1,6 +1,7 @@
 """Makes flags, and their help, from the JSON Schema of a plugin's options."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -32,7 +33,7 @@ def flags_of(schema: Schema, section: str, taken: Collection[str] = ()) -> list[
             spellings.insert(0, f"-{spelled}")
         flags.append(
             SectionOption(
-                [*spellings, f"plugin_option_{position}"],
+                [*spellings, f"plugin_option_{position}_{re.sub(r'[^a-zA-Z0-9]', '_', name)}"],
                 section=section,
                 type=None if kinds.is_switch else kinds,
                 default=None,

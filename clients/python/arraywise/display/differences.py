@@ -3,6 +3,7 @@
 import numpy as np
 
 from arraywise.answer import Answer
+from arraywise.dialect import option
 from arraywise.display.words import array_of, counted, listed
 
 _RATE = 0.05
@@ -60,5 +61,5 @@ def _inflation(result: Answer) -> list[str]:
     return [
         f"The bulk of the features differs {factor} times as much as replicates would explain. "
         "That is taken for drift between the groups, and the standard errors allow for it. "
-        "If most features truly differ, set drift=False."
+        f"If most features truly differ, set {option('drift', False)}."
     ]

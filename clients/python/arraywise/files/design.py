@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from arraywise.dialect import option
 from arraywise.files.matrix_file import MatrixFile
 from arraywise.files.numerals import is_word
-from arraywise.files.options import ReadOptions, flag
+from arraywise.files.options import ReadOptions
 from arraywise.vocabulary import (
     BATCH_NAMES,
     GROUP_NAMES,
@@ -43,7 +44,7 @@ def with_design(found: MatrixFile, label_name: str, options: ReadOptions) -> Mat
             notes.append(f"The file gives the {kind} {some([*filter(None, Counter(labels))])}.")
     notes += _notes_on_controls(about_samples, matrix.column_names)
     if not (found.transposed or about_samples) and names_samples(found.id_name):
-        notes.append(f"The rows seem to be samples. If they are, use {flag('transpose')}.")
+        notes.append(f"The rows seem to be samples. If they are, use {option('transpose', True)}.")
 
     labels = dict(about_features).get(label_name) if label_name else None
     labels = labels or next((cells for name, cells in about_features if names_labels(name)), None)
@@ -95,7 +96,7 @@ def _notes_on_controls(about: Sequence[tuple[str, Names]], names: Names | None) 
         return []
     return [
         f"The file marks {some(controls)} as blanks, standards or controls; "
-        f"{flag('annotation_columns')} leaves them out."
+        f"{option('annotation_columns')} leaves them out."
     ]
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from arraywise.dialect import option
 from arraywise.files import cells
 from arraywise.files.grid import Grid
 from arraywise.files.known_tools import Headings, Mark, Quantity, Tool, heading_pattern, known_tools
 from arraywise.files.long_tables import named_columns, pivoted
-from arraywise.files.options import ReadOptions, flag, listed
+from arraywise.files.options import ReadOptions, listed
 from arraywise.vocabulary import BATCH_NAMES, names_design, plain, some
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools
@@ -33,7 +34,7 @@ def as_exported(grid: Grid, options: ReadOptions) -> Grid:
     tool, held = _recognised(grid)
     if options.quantity is not None and not held:
         raise InputError(
-            f"this is no table of a known tool's quantities; choose with {flag('columns')}",
+            f"this is no table of a known tool's quantities; choose with {option('columns')}",
             "quantity",
         )
     if tool is None:
@@ -52,7 +53,7 @@ def as_exported(grid: Grid, options: ReadOptions) -> Grid:
         grid = _with_meaning(_with_names(grid, names), tool, chosen)
         grid = _with_samples(grid, tool, chosen)
     others = [name for name in held if chosen and name != chosen.quantity.name]
-    note = f"{flag('quantity')} can choose instead: {some(others, _MOST_QUANTITIES_LISTED)}."
+    note = f"{option('quantity')} can choose instead: {some(others, _MOST_QUANTITIES_LISTED)}."
     return replace(
         grid,
         format=f"{tool.name}, {chosen.quantity.name}" if chosen else tool.name,
@@ -200,7 +201,7 @@ def _without_marked(grid: Grid, tool: Tool, names: list[int], options: ReadOptio
         marked = _marked(grid, mark, names or [0]) & ~rows
         counts.append(f"{marked.sum()} {mark.what}")
         rows |= marked
-    remedy = f"; {flag('keep_contaminants')} keeps them" * any(m.is_optional for m in marks)
+    remedy = f"; {option('keep_contaminants', True)} keeps them" * any(m.is_optional for m in marks)
     note = f"Set aside {' and '.join(counts)} of {grid.height} rows{remedy}."
     if rows.all():
         raise InputError(f"no rows of data remain. {note}")

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from typing import NamedTuple, NoReturn, TypeAlias
 
+from arraywise.dialect import option
 from arraywise.files.cells import from_rows
 from arraywise.files.grid import Grid
 from arraywise.files.numerals import has_fractions, is_missing, is_number, is_word
-from arraywise.files.options import ReadOptions, flag
+from arraywise.files.options import ReadOptions
 from arraywise.vocabulary import names_design, names_identifiers, names_samples
 from arraywise_core.errors import InputError
 
@@ -178,8 +179,8 @@ class _Head:
             if not (skip_words or below[0].is_comment):
                 raise InputError(
                     f"lines {top.line} and {below[0].line} both hold words where numbers belong; "
-                    f"say which names the columns with {flag('header_line', top.line)} or "
-                    f"{flag('header_line', below[0].line)}",
+                    f"say which names the columns with {option('header_line', top.line)} or "
+                    f"{option('header_line', below[0].line)}",
                     "header_line",
                 )
             notes.append(f"Skipped line {below.pop(0).line}, which holds no numbers.")
@@ -281,8 +282,8 @@ class _Head:
         ):
             raise InputError(
                 f"line {row.line} holds numbers, and no line above it names every column; say "
-                f"which line is the header, as in {flag('header_line', row.line)}, or that none "
-                f"is with {flag('header_line', 0)}",
+                f"which line is the header, as in {option('header_line', row.line)}, or that none "
+                f"is with {option('header_line', 0)}",
                 "header_line",
             )
         note = f"There is no header: line {row.line} is read as data."

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from arraywise.dialect import option
 from arraywise.files import cells
 from arraywise.files.grid import Grid
 from arraywise.files.numerals import Numerals, is_word
-from arraywise.files.options import ReadOptions, flag, listed
+from arraywise.files.options import ReadOptions, listed
 from arraywise.vocabulary import names_runs, names_samples
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Floats, Ints
@@ -34,7 +35,7 @@ def named_columns(grid: Grid, given: str | Sequence[str]) -> tuple[list[int], li
     every = [column for columns in found for column in columns]
     if len(found) != 3 or len(found[2]) != 1 or len(set(every)) < len(every):
         raise InputError(
-            f"{flag('pivot')} takes three different columns: of features, samples and values",
+            f"{option('pivot')} takes three different columns: of features, samples and values",
             "pivot",
         )
     return found[0], found[1], found[2][0]
@@ -160,7 +161,8 @@ def _conflict(
     return InputError(
         f"{grid.place(first)} and {grid.place(second)} give {features[row]!r} two values in the "
         f"sample {samples[row]!r}: {numbers[first]:.15g} and {numbers[second]:.15g}. Sum up such "
-        f"rows first, or name columns that tell them apart, as in {flag('pivot', 'A+B,RUN,VALUE')}",
+        "rows first, or name columns that tell them apart, as in "
+        + option("pivot", "A+B,RUN,VALUE"),
         "pivot",
     )
 
@@ -197,7 +199,7 @@ def refuse_long_table(grid: Grid, names: int | None, numeric: list[int]) -> None
     ]
     raise InputError(
         f"{grid.describe(sample)} repeats its entries, like a table with a row for each feature "
-        f"and sample; pivot it with {flag('pivot', ','.join(guess))}. If it does have a column "
-        f"for each sample, name those with {flag('columns')}",
+        f"and sample; pivot it with {option('pivot', ','.join(guess))}. If it does have a column "
+        f"for each sample, name those with {option('columns')}",
         "pivot",
     )

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from arraywise.inputs import Input
-from arraywise.provenance import ByName, Scale
+from arraywise.provenance import ByName
+from arraywise_core.calls import Scale
 from arraywise_core.matrix import Matrix, Names
 
 if TYPE_CHECKING:

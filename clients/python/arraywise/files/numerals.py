@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from arraywise.dialect import option
 from arraywise.files import cells
 from arraywise.files.grid import Grid
-from arraywise.files.options import ReadOptions, flag
+from arraywise.files.options import ReadOptions
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Floats
 
@@ -100,8 +101,8 @@ class Numerals:
         advice = (
             f"the file's other numbers have {self.decimal!r} as their decimal mark"
             if is_number(cell)
-            else f"correct it, declare it missing with {flag('missing_text')}, or leave the "
-            f"column out with {flag('annotation_columns')}"
+            else f"correct it, declare it missing with {option('missing_text')}, or leave the "
+            f"column out with {option('annotation_columns')}"
         )
         place = self._grid.describe_cell(row, column)
         raise InputError(f"{place} holds {cell[:60]!r}, which is not a number; {advice}")
@@ -155,6 +156,6 @@ def _decimal_mark(grid: Grid, columns: list[int]) -> str:
         return usual
     raise InputError(
         f"{grid.describe_cell(*undecided)} holds {cell!r}, whose mark may set off decimals or "
-        f"thousands; say which with {flag('decimal', '.')} or {flag('decimal', ',')}",
+        f"thousands; say which with {option('decimal', '.')} or {option('decimal', ',')}",
         "decimal",
     )

@@ -56,9 +56,3 @@ class ReadOptions:
 
 def listed(given: str | Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
-
-
-def flag(name: str, value: object = None) -> str:
-    """Name an option in a message, as the command line spells it."""
-    spelled = "--" + name.replace("_", "-")
-    return spelled if value is None else f"{spelled} {value!r}"

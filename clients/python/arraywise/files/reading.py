@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from arraywise.dialect import option
 from arraywise.files import binary, workbook
 from arraywise.files.delimited import read_delimited
 from arraywise.files.design import with_design
@@ -16,7 +17,7 @@ from arraywise.files.exports import as_exported
 from arraywise.files.grid import Grid
 from arraywise.files.matrix_file import MatrixFile
 from arraywise.files.numerals import is_missing
-from arraywise.files.options import ReadOptions, flag
+from arraywise.files.options import ReadOptions
 from arraywise.files.roles import matrix_of
 from arraywise.files.text import suffix_of
 from arraywise.provenance import scale_borne_out
@@ -100,7 +101,7 @@ def _read_table(path: Path, options: ReadOptions) -> Grid:
 def _refuse_table_options(found: MatrixFile, options: ReadOptions) -> MatrixFile:
     for name in ("columns", "annotation_columns", "id_column", "quantity", "pivot"):
         if getattr(options, name):
-            raise InputError(f"{flag(name)} is for tables, not for {found.format} files", name)
+            raise InputError(f"{option(name)} is for tables, not for {found.format} files", name)
     return found
 
 
@@ -153,7 +154,8 @@ def _with_missing(found: MatrixFile, numbers: list[float]) -> MatrixFile:
     for number in dict.fromkeys(numbers):
         if isinstance(number, str):
             raise InputError(
-                "missing_values takes numbers; missing_text takes words", "missing_values"
+                f"{option('missing_values')} takes numbers; {option('missing_text')} takes words",
+                "missing_values",
             )
         if (gaps := found.matrix.values == number).any():
             matrix = replace(found.matrix, values=np.where(gaps, np.nan, found.matrix.values))

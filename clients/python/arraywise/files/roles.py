@@ -5,12 +5,13 @@ from collections import Counter
 
 import numpy as np
 
+from arraywise.dialect import option
 from arraywise.files import cells
 from arraywise.files.grid import Grid
 from arraywise.files.long_tables import refuse_long_table
 from arraywise.files.matrix_file import MatrixFile
 from arraywise.files.numerals import Numerals, Parsed, has_fractions, is_number, is_word
-from arraywise.files.options import ReadOptions, flag, listed
+from arraywise.files.options import ReadOptions, listed
 from arraywise.measurements import evident_samples, without_empty_annotations
 from arraywise.quantities import is_whole
 from arraywise.vocabulary import (
@@ -94,7 +95,7 @@ def _samples_among(
     numbers = without_empty_annotations(grid.header, numbers, names)
     if options.transpose or (names is not None and _has_samples_in_rows(grid, names)):
         return list(numbers), []  # features may be in any units
-    return evident_samples(grid.header, numbers, flag("columns"))
+    return evident_samples(grid.header, numbers, is_file=True)
 
 
 def _has_samples_in_rows(grid: Grid, names: int) -> bool:
@@ -193,7 +194,7 @@ def _holds_names(grid: Grid, column: int, parsed: Parsed, rest: list[Floats]) ->
     if is_ordered or (is_code and grid.header):
         raise InputError(
             f"{grid.describe(column)} holds numbers that may be row names or a sample; say which "
-            f"with {flag('id_column', column + 1)} or {flag('id_column', 0)}",
+            f"with {option('id_column', column + 1)} or {option('id_column', 0)}",
             "id_column",
         )
     return False
@@ -229,7 +230,7 @@ def _no_numbers(grid: Grid) -> InputError:
     return InputError(
         f"no column of samples holds numbers when it is read as {grid.format}; "
         f"{grid.describe_cell(0, last)} holds {grid.cell(0, last)[:60]!r}. "
-        f"See {flag('separator')}, {flag('header_line')} and {flag('columns')}"
+        f"See {option('separator')}, {option('header_line')} and {option('columns')}"
     )
 
 

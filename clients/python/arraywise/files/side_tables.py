@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
+from arraywise.dialect import current_client, option
 from arraywise.files import workbook
 from arraywise.files.delimited import DelimitedText
 from arraywise.files.design import is_raw_file
 from arraywise.files.formulas import unmark_formula
 from arraywise.files.known_tools import sample_names_in
 from arraywise.files.layout import Row
-from arraywise.files.options import ReadOptions, flag
+from arraywise.files.options import ReadOptions
 from arraywise.files.reading import naming_errors
 from arraywise.files.text import read_utf8, suffix_of
 from arraywise.vocabulary import (
@@ -217,7 +218,7 @@ def _spellings_of(samples: Sequence[str], short_names: Sequence[str] | None) -> 
 
 
 def _value_column(
-    top: list[str], is_header: bool, key: int, given: str | None, usual: Sequence[str], option: str
+    top: list[str], is_header: bool, key: int, given: str | None, usual: Sequence[str], field: str
 ) -> int:
     """The column asked for, else one with a usual name, else the only one that is no identifier."""
     others = [i for i in range(len(top)) if i != key]
@@ -231,5 +232,8 @@ def _value_column(
     if len(found) != 1:
         listed = ", ".join(repr(top[i]) for i in others)
         problem = "several columns could be meant" if given is None else f"no column is {given!r}"
-        raise InputError(f"{problem}; choose one with {flag(option)}: {listed}", option)
+        reader = "read_annotations" if field == "term_column" else "read_groups"
+        is_shell = current_client() == "shell"
+        choice = option(field) if is_shell else f"arraywise.files.{reader}(path, column=...)"
+        raise InputError(f"{problem}; choose one with {choice}: {listed}", field)
     return found[0]

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from arraywise.files.options import flag
+from arraywise.dialect import option
 from arraywise_core.errors import InputError
 
 _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
@@ -38,7 +38,7 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
     data = read_bytes(path)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
-    advice = f"save it as UTF-8, or give its encoding, as in {flag('encoding', 'cp1252')}"
+    advice = f"save it as UTF-8, or give its encoding, as in {option('encoding', 'cp1252')}"
     try:
         if encoding or not data.isascii():  # ASCII is UTF-8 already, and large files mostly are
             data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()

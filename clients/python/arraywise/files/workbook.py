@@ -13,10 +13,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from arraywise.dialect import option
 from arraywise.files.grid import Grid
 from arraywise.files.layout import Row, first_rows
 from arraywise.files.numerals import is_number
-from arraywise.files.options import ReadOptions, flag
+from arraywise.files.options import ReadOptions
 from arraywise.files.sections import grid_of
 from arraywise.files.text import read_bytes, suffix_of
 from arraywise_core.errors import InputError
@@ -109,7 +110,7 @@ def open_sheet(path: Path, name: str | None, numeric: bool) -> tuple[str, Sheet]
     if len(tables) > 1:
         raise InputError(
             f"the sheets {', '.join(map(repr, tables))} each hold a table; "
-            + (f"choose one with {flag('sheet')}" if numeric else "keep only one"),
+            + (f"choose one with {option('sheet')}" if numeric else "keep only one"),
             "sheet",
         )
     return tables[0], sheets[tables[0]]
@@ -151,7 +152,7 @@ def _sheet_of(found: Any) -> Sheet:
 def _stray_cell(problem: str) -> InputError:
     return InputError(
         f"{problem}; delete the stray cell, which Ctrl+End leads to, or choose another sheet "
-        f"with {flag('sheet')}",
+        f"with {option('sheet')}",
         "sheet",
     )
 

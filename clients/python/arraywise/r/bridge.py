@@ -31,7 +31,7 @@ def call(session: Session, verb: str, x: Any, *args: Any, **kwargs: Any) -> Any:
             args = (kwargs.pop("name"),)
     kwargs.update(zip(positional[: len(args)], args, strict=True))
     caller = session.caller_for(x, kwargs.pop("dask", None))
-    connection = Connection(caller, kwargs.pop("progress", None))
+    connection = Connection(caller, "python", kwargs.pop("progress", None))
     if isinstance(x, str | os.PathLike):
         x = _call_r(glue()["read_rds"], [os.fspath(x)], connection)
     arguments = {name: _argument(name, value) for name, value in kwargs.items()}
@@ -64,7 +64,7 @@ def _client_function(name: str) -> Any:
 def _lasting_connection(session: Session | None) -> Connection:
     from arraywise.embedded import default_session
 
-    return Connection(session or default_session)
+    return Connection(session or default_session, "r")
 
 
 def _call_r(function: Any, arguments: Any, connection: Connection) -> Any:

@@ -20,7 +20,7 @@ from arraywise.r.convert import (
     to_r,
 )
 from arraywise.r.runtime import glue, rinterface
-from arraywise_core.calls import Progress, Request, Result, Task
+from arraywise_core.calls import Client, Progress, Request, Result, Scale, Task
 from arraywise_core.matrix import Matrix
 from arraywise_core.model import Model
 
@@ -28,7 +28,8 @@ from arraywise_core.model import Model
 class Connection:
     """R holds only a bare pointer to each callback, so this must outlive R's use of `in_r`."""
 
-    def __init__(self, caller: Caller, progress: Progress | None = None) -> None:
+    def __init__(self, caller: Caller, client: Client, progress: Progress | None = None) -> None:
+        self._client = client
         self._caller = caller
         self._progress = progress
         self.failure: BaseException | None = None
@@ -52,7 +53,8 @@ class Connection:
 
     def _run(self, request: Any, timeout: Any, progress: Any) -> dict[str, Any]:
         report = self._progress or _on_this_thread(progress)
-        return _answer(self._caller.send(_request(fields_of(request)), _seconds(timeout), report))
+        request = _request(fields_of(request), self._client)
+        return _answer(self._caller.send(request, _seconds(timeout), report))
 
     def _describe(self, timeout: Any) -> list[dict[str, Any]]:
         return [asdict(info) for info in self._caller.describe(_seconds(timeout))]
@@ -73,7 +75,7 @@ def _seconds(timeout: Any) -> float | None:
     return float(timeout[0]) if math.isfinite(timeout[0]) else None
 
 
-def _request(fields: dict[str, Any]) -> Request:
+def _request(fields: dict[str, Any], client: Client) -> Request:
     x, base = fields["matrix"], rinterface().baseenv
     matrix = Matrix(
         doubles_of(x),
@@ -94,6 +96,8 @@ def _request(fields: dict[str, Any]) -> Request:
         tuple(zip(*annotations, strict=True)),
         _model(fields_of(fields["model"])) if "model" in fields else None,
         texts_of(fields.get("fields")) or (),
+        client,
+        cast(Scale, fields["scale"][0]) if "scale" in fields else None,
     )
 
 
