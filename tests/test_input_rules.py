@@ -116,14 +116,14 @@ def test_matrix_with_no_value(client):
         (lambda api, x: api.impute(x, method="lts-rsvd"), ["'lts-rsvd'", "bayes-spectral"]),
         (lambda api, x: api.cluster(x, method="wart"), ["iclust-pairwise", "iclust-triplet"]),
         (lambda api, x: api.impute(x, transfrom="log2"), ["'transfrom'", "transform"]),
-        (lambda api, x: api.robust_svd(x, center="mean"), ["'center'", "'row'", "'grand'"]),
-        (lambda api, x: api.robust_svd(x, rank=True), ["'rank'", "True"]),
-        (lambda api, x: api.cluster(x, k=2.5), ["'k'", "2.5"]),
+        (lambda api, x: api.robust_svd(x, center="mean"), ["option center ", "'row'", "'grand'"]),
+        (lambda api, x: api.robust_svd(x, rank=True), ["option rank ", "True"]),
+        (lambda api, x: api.cluster(x, k=2.5), ["option k ", "2.5"]),
         (lambda api, x: api.impute(x, seed=-1), ["seed"]),
         (lambda api, x: api.impute(x, at_random=np.isnan(x)[1:]), ["at_random", "(89, 40)"]),
         (lambda api, x: api.impute(x, groups=["a", "b"]), ["groups", "40 columns"]),
         (lambda api, x: api.impute(x, transform="log2"), ["log2", "row 1", "column"]),
-        (lambda api, x: api.impute(x, transform="é" * 900), ["'transform'", "..."]),
+        (lambda api, x: api.impute(x, transform="é" * 900), ["option transform ", "..."]),
     ],
 )
 def test_wrong_names_and_options(client, x, attempt, words):

@@ -129,7 +129,7 @@ def test_a_matrix_too_large_to_cluster_gets_the_rest(tmp_path):
     [
         ("cleaned.tsv", [], "would replace an input"),
         ("x.tsv", ["-k", 1000], "the largest possible k"),
-        ("x.tsv", ["--rank", 0], "'rank'"),
+        ("x.tsv", ["--rank", 0], "option --rank"),
         ("x.tsv", ["--exclude", "s99"], "no sample 's99'"),
         ("x.tsv", ["--set", "colour=red"], "no option 'colour'"),
     ],

@@ -134,7 +134,7 @@ def test_inspect():
         ("impute in.tsv -o in.tsv/o.tsv", "not a folder"),
         ("impute in.tsv -o o.tsv --method magic", "the choices are: bayes-spectral"),
         ("impute in.tsv -o o.tsv --rnak 2", "--rank"),
-        ("impute in.tsv -o o.tsv --rank two", "option 'rank'"),
+        ("impute in.tsv -o o.tsv --rank two", "option --rank"),
         ("impute in.tsv -o o.tsv --seed -1", "seed must be"),
         ("impute in.tsv -o o.tsv --columns about", "line 2, column 'about'"),
         ("svd in.tsv -o s --rank 99", "largest possible rank"),

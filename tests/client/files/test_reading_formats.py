@@ -200,7 +200,7 @@ def test_groups_by_short_names_and_by_column(saved, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("sample|dose|day\na|5|1\nb|6|2\n", "--group-column: 'dose', 'day'"),
+        ("sample|dose|day\na|5|1\nb|6|2\n", "column=...\\): 'dose', 'day'"),
         ("sample|group\na|x\n", "not listed, such as 'b'"),
         ("sample|group\nu|x\n", "no column names the matrix's samples"),
         ("a|x\nb|y\na|z\n", "line 3 puts 'a' in a second group"),

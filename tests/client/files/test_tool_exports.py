@@ -93,11 +93,11 @@ def test_samples_in_rows(saved):
     frame = pd.DataFrame(lab.ZEROED.T, pd.Index(RUNS, name="Patient ID"), lab.GENES)
     frame.insert(0, "Muscle loss", GROUPS)
     path = saved(frame.to_csv())
-    assert "--transpose" in read_file(path).notes[-1]
+    assert "transpose=True" in read_file(path).notes[-1]
     found = read_file(path, transpose=True)
     assert_array_equal(found.matrix.values, lab.ZEROED)
     assert found.matrix.groups == GROUPS
-    assert "--transpose" not in " ".join(found.notes)
+    assert "transpose=True" not in " ".join(found.notes)
 
 
 def test_another_quantity(saved):
@@ -116,7 +116,7 @@ LONG = "gene,site,run,value,p\nx,1,r1,1.5,.1\nx,1,r2,2.5,.2\ny,1,r2,3.5,.3\ny,1,
 
 
 def test_a_long_table_by_three_named_columns(saved):
-    with pytest.raises(aw.InputError, match="--pivot 'gene,run,"):
+    with pytest.raises(aw.InputError, match="pivot='gene,run,"):
         aw.read_matrix(saved(LONG))
     frame = aw.read_matrix(saved(LONG), pivot="gene,run,value")
     assert_array_equal(frame, [[1.5, 2.5], [np.nan, 3.5]])
@@ -225,7 +225,7 @@ def test_mixed_units_are_read_whole(saved):
 )
 def test_an_unclear_table_is_refused_with_the_columns_that_settle_it(saved, parts, columns, width):
     path = saved(table({"name": IDS}, *parts))
-    with pytest.raises(aw.InputError, match=re.escape(f"--columns {columns!r}")):
+    with pytest.raises(aw.InputError, match=re.escape(f"columns={columns!r}")):
         aw.read_matrix(path)
     assert aw.read_matrix(path, columns=columns).shape == (12, width)
     assert aw.read_matrix(path, columns="*").shape == (12, sum(map(len, parts)))
