@@ -99,7 +99,7 @@ test_that("a file is read with its design, which the analyses use", {
 
 test_that("reading takes options, and its advice is in R's spelling", {
   file <- withr::local_tempfile(lines = c("g,run,v", "NA,a,1", "NA,b,0", "y,a,3", "y,b,4"))
-  expect_refusal(aw_read(file, "matrix"), "pivot = 'g,run,v'", "file")
+  expect_refusal(aw_read(file, "matrix"), "pivot = \"g,run,v\"", "file")
   read <- aw_read(file, "matrix", pivot = c("g", "run", "v"), missing_values = 0)
   expect_identical(read[, ], matrix(c(1, 3, NA, 4), 2, dimnames = list(c("NA", "y"), c("a", "b"))))
   expect_refusal(aw_read(file, "matrix", colour = 1), "colour", "file")
