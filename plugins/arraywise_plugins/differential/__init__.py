@@ -45,6 +45,12 @@ class Differential(Tool[DifferentialOptions]):
             "double",
             "The factor by which drift raised a typical feature's squared standard error.",
         ),
+        Output(
+            "units",
+            "comparison",
+            "integer",
+            "The number of independent replicates in its model: samples, or subjects.",
+        ),
         Output("groups", "", "text", "The groups, in order."),
         Output("comparisons", "", "text", "The name of each comparison."),
         Output("comparison", "", "text", "What p_value tests."),

@@ -1,5 +1,7 @@
 """The test from end to end: levels, the observed cells, the gaps, and the result."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,17 +10,20 @@ from numpy.typing import NDArray
 from arraywise_core import Array, Bools, Findings, Floats, InputError, Matrix, ToolCall
 from arraywise_core.multiple_testing import false_discovery_rates
 from arraywise_plugins.differential.counts import Counts
-from arraywise_plugins.differential.design import Design, design_of
+from arraywise_plugins.differential.design import span
+from arraywise_plugins.differential.experiment import Experiment, experiment_of, listed
 from arraywise_plugins.differential.gaps import Gaps
-from arraywise_plugins.differential.joining import Tests, any_difference, join
+from arraywise_plugins.differential.joining import Tests, any_difference, join, simes
 from arraywise_plugins.differential.levels import (
     FEWEST_ROWS,
     at_floor,
     sample_levels,
     without_levels,
 )
-from arraywise_plugins.differential.observed import compare_observed
+from arraywise_plugins.differential.observed import Observed, compare_observed
 from arraywise_plugins.differential.options import DifferentialOptions
+from arraywise_plugins.differential.replicates import find_replicates
+from arraywise_plugins.differential.strata import Stratum, strata_of
 
 _RATE = 0.05
 _ALIGNED = 0.01
@@ -28,9 +33,20 @@ _MOST_DRIFT, _MOST_WITHOUT_GAPS = 12.0, 2.0
 _ROWS_WITH_GAPS = 0.05
 
 
+@dataclass(frozen=True)
+class _Tested:
+    """What a stratum says, in the rows and samples of the whole experiment."""
+
+    tests: Tests
+    p_any: Floats
+    outlying: Bools
+    observed: Observed
+
+
 def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Findings:
-    design = design_of(matrix, options)
-    values, notes = matrix.values[:, design.used], list(design.notes)
+    experiment = experiment_of(matrix, options)
+    strata, used = strata_of(experiment), experiment.used
+    values, notes = matrix.values[:, used], list(experiment.notes)
     seen = ~np.isnan(values)
     rows = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
     if not rows.any():
@@ -50,44 +66,84 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
         levels = sample_levels(values)
         values = without_levels(values, levels)
 
-    call.context.progress("testing the values", 0.1)
-    has_gaps = ~seen[rows].all(axis=1)
-    most_drift = _most_drift(options, counts is not None, has_gaps.mean()) / design.residual_df
-    observed = compare_observed(values, design, options, most_drift, is_clipped)
-    notes += _on_alignment(observed.alignment, design)
-    call.context.progress("testing the gaps", 0.6)
-    gaps = None
-    if has_gaps.any():
-        gaps = Gaps.of(_part(matrix, values, rows, design), observed.sd, design)
-    tests = join(observed, gaps, design)
-    shifts = np.linalg.lstsq(design.contrasts.T @ design.sides, observed.offsets, rcond=1e-8)[0]
-    leftover = design.sides @ shifts
+    if options.shared_noise and not all(stratum.named_by for stratum in strata):
+        replicates = find_replicates(values, experiment.tested, span(experiment.columns))
+        if replicates is not None:
+            strata = strata_of(experiment, replicates)
+    notes += _on_units(strata, experiment, matrix)
+
+    part = _part(matrix, values, rows, used)
+    most_drift = _most_drift(options, counts is not None, np.mean(~seen[rows].all(axis=1)))
+    found = []
+    for done, stratum in enumerate(strata):
+        call.context.progress("testing", 0.1 + 0.8 * done / len(strata))
+        found.append(_test(part, stratum, options, most_drift, is_clipped))
+    order = np.argsort(np.concatenate([stratum.comparisons for stratum in strata]))
+
+    def by_comparison(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate(list(parts), axis=-1)[..., order]
+
+    tests = Tests(*map(by_comparison, zip(*(vars(f.tests).values() for f in found), strict=True)))
+    notes += _on_alignment(by_comparison(f.observed.alignment for f in found), experiment)
+    offsets, sides = by_comparison(f.observed.offsets for f in found), experiment.sides
+    leftover = np.linalg.lstsq((sides / (sides**2).sum(axis=0)).T, offsets, rcond=1e-8)[0]
     values, levels = values - leftover + leftover.mean(), levels + leftover - leftover.mean()
 
-    arrays = _by_feature(tests, any_difference(observed, tests, has_gaps), rows, design)
-    outlying = _among(_among(observed.outlying, rows).T, design.used).T
-    levelled = matrix.values - np.nan_to_num(_among(levels, design.used))
-    levelled[np.ix_(rows, design.used)] = values
+    arrays = _by_feature(tests, simes(np.column_stack([f.p_any for f in found])), rows, experiment)
+    outlying = _among(_among(np.any([f.outlying for f in found], axis=0), rows).T, used).T
+    levelled = matrix.values - np.nan_to_num(_among(levels, used))
+    levelled[np.ix_(rows, used)] = values
+    # A sample has the precision of its unit, in the strata that use it.
+    members = np.hstack([stratum.shares > 0 for stratum in strata])
+    precisions = 1 / np.concatenate([f.observed.sample_variances for f in found])
+    weights = members @ precisions / np.maximum(members.sum(axis=1), 1)
     arrays |= {
         "levelled": Array(levelled, ("row", "column")),
         "average": Array(_among(np.nanmean(values, axis=1), rows), ("row",)),
-        "seen": Array(seen.astype(np.int32) @ design.members, ("row", "group")),
+        "seen": Array(seen.astype(np.int32) @ experiment.members, ("row", "group")),
         "outlying_cells": Array(outlying, ("row", "column")),
-        "sample_levels": Array(_among(levels, design.used), ("column",)),
-        "sample_weights": Array(_among(1 / observed.sample_variances, design.used), ("column",)),
-        "inflation": Array(observed.inflation, ("comparison",)),
+        "sample_levels": Array(_among(levels, used), ("column",)),
+        "sample_weights": Array(_among(weights, used), ("column",)),
+        "inflation": Array(by_comparison(f.observed.inflation for f in found), ("comparison",)),
+        "units": Array(
+            by_comparison(np.repeat(s.shares.shape[1], len(s.comparisons)) for s in strata),
+            ("comparison",),
+        ),
     }
-    is_single = len(design.comparisons) == 1
+    is_single = len(experiment.comparisons) == 1
     return Findings(
         values={
-            "groups": list(design.groups),
-            "comparisons": list(design.comparisons),
-            "comparison": design.comparisons[0] if is_single else "any difference",
+            "groups": list(experiment.groups),
+            "comparisons": list(experiment.comparisons),
+            "comparison": experiment.comparisons[0] if is_single else "any difference",
             "discoveries": int((arrays["q_value"].values < _RATE).sum()),
         },
         arrays=arrays,
-        names={"group": tuple(design.groups), "comparison": tuple(design.comparisons)},
+        names={"group": tuple(experiment.groups), "comparison": tuple(experiment.comparisons)},
         notes=notes,
+    )
+
+
+def _test(
+    matrix: Matrix,
+    stratum: Stratum,
+    options: DifferentialOptions,
+    most_drift: float,
+    is_clipped: Bools,
+) -> _Tested:
+    (units, rows), design = stratum.of_units(matrix), stratum.design
+    most_drift /= design.model.residual_df
+    observed = compare_observed(units.values, design, options, most_drift, is_clipped[rows])
+    has_gaps = np.asarray(np.isnan(units.values).any(axis=1))
+    tests = join(observed, Gaps.of(units, observed.sd, design) if has_gaps.any() else None, design)
+    outlying = _among(observed.outlying, rows)
+    if not stratum.has_samples_as_units:
+        outlying = (outlying @ stratum.shares.T > 0) & ~np.isnan(matrix.values)
+    return _Tested(
+        Tests(*(_among(array, rows) for array in vars(tests).values())),
+        _among(any_difference(observed, tests, has_gaps), rows),
+        outlying,
+        observed,
     )
 
 
@@ -104,26 +160,48 @@ def _most_drift(options: DifferentialOptions, is_counts: bool, rows_with_gaps: f
     return float(np.interp(rows_with_gaps, [0, _ROWS_WITH_GAPS], [_MOST_WITHOUT_GAPS, _MOST_DRIFT]))
 
 
-def _on_alignment(p_values: Floats, design: Design) -> list[str]:
+def _on_alignment(p_values: Floats, experiment: Experiment) -> list[str]:
     """An unrecorded batch and a response that varies between replicates give the same data."""
     if p_values.min() * len(p_values) >= _ALIGNED:
         return []
     return [
         "A pattern that varies between replicates also differs in "
-        f"{design.comparisons[p_values.argmin()]!r}, by more than chance, and may be partly "
-        "removed. If it is a batch, give it in batches, or some discoveries may be false. If it "
-        "is biology, such as purity or the strength of a response, set shared_noise=False, or "
+        f"{experiment.comparisons[p_values.argmin()]!r}, by more than chance, and may be partly "
+        "removed. If it is a batch, give it in `batches`, or some discoveries may be false. If it "
+        "is biology, such as purity or the strength of a response, set `shared_noise=False`, or "
         "the differences may be too small."
     ]
 
 
-def _part(matrix: Matrix, values: Floats, rows: Bools, design: Design) -> Matrix:
+def _on_units(strata: list[Stratum], experiment: Experiment, matrix: Matrix) -> list[str]:
+    notes = []
+    for names in dict.fromkeys(s.named_by for s in strata if not s.has_samples_as_units):
+        own = [stratum for stratum in strata if stratum.named_by == names]
+        if names:
+            comparisons = [experiment.comparisons[c] for s in own for c in s.comparisons]
+            notes.append(
+                f"The categories of {listed(names)} lie within the sides of {listed(comparisons)}, "
+                "so they are the replicates there: each counts once, by the mean of its samples."
+            )
+            continue
+        sets = [np.flatnonzero(experiment.used)[unit > 0] for unit in own[0].shares.T]
+        repeated = [matrix.describe("columns", samples) for samples in sets if len(samples) > 1]
+        notes.append(
+            f"Some samples of a group share their noise as technical replicates do, such as "
+            f"{'; '.join(repeated[:3])}. Each such set counts once, by its mean, "
+            f"which leaves {len(sets)} replicates. Name the subjects in `covariates` to be sure, "
+            "or set `shared_noise=False` if the samples are independent."
+        )
+    return notes
+
+
+def _part(matrix: Matrix, values: Floats, rows: Bools, used: Bools) -> Matrix:
     """`values`, with what `matrix` says of the gaps in those rows and samples."""
     at_random, batches = matrix.at_random, matrix.batches
     return Matrix(
         values,
-        at_random=None if at_random is None else at_random[rows][:, design.used],
-        batches=batches and tuple(batches[j] for j in np.flatnonzero(design.used)),
+        at_random=None if at_random is None else at_random[rows][:, used],
+        batches=batches and tuple(batches[j] for j in np.flatnonzero(used)),
     )
 
 
@@ -134,7 +212,9 @@ def _among(part: NDArray[Any], where: Bools) -> NDArray[Any]:
     return whole
 
 
-def _by_feature(tests: Tests, p_any: Floats, rows: Bools, design: Design) -> dict[str, Array]:
+def _by_feature(
+    tests: Tests, p_any: Floats, rows: Bools, experiment: Experiment
+) -> dict[str, Array]:
     difference, se, p_values, on_off, p_value = (
         _among(array, rows)
         for array in (tests.difference, tests.se, tests.p_value, tests.on_off, p_any)
@@ -147,8 +227,8 @@ def _by_feature(tests: Tests, p_any: Floats, rows: Bools, design: Design) -> dic
         "q_value": false_discovery_rates(p_value),
         "on_off": on_off[best],
     }
-    if len(design.comparisons) > 1:
-        names = np.array(design.comparisons, object)
+    if len(experiment.comparisons) > 1:
+        names = np.array(experiment.comparisons, object)
         main["strongest"] = np.where(np.isnan(p_value), "", names[best[1]])
     each = {
         "differences": difference,

@@ -50,10 +50,10 @@ def any_difference(observed: Observed, tests: Tests, has_gaps: Bools) -> Floats:
     if tests.p_value.shape[1] == 1:
         return tests.p_value[:, 0]
     by_f = _with_jumps(observed.p_any, np.fmin.reduce(observed.jumps, axis=1))
-    return np.where(has_gaps, _simes(np.column_stack([by_f, _simes(tests.p_value)])), by_f)
+    return np.where(has_gaps, simes(np.column_stack([by_f, simes(tests.p_value)])), by_f)
 
 
-def _simes(p_values: Floats) -> Floats:
+def simes(p_values: Floats) -> Floats:
     """Simes's (1986) test that every hypothesis in a row holds, of those that were tested."""
     counts = np.count_nonzero(~np.isnan(p_values), axis=1, keepdims=True)
     scaled = np.sort(p_values, axis=1) * counts / np.arange(1, p_values.shape[1] + 1)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from arraywise_core import Floats
+from arraywise_plugins.differential.design import Model
 from arraywise_plugins.differential.moderation import fit_prior
 from arraywise_plugins.differential.regression import Noise, Regression
 
@@ -42,18 +43,18 @@ class SharedNoise:
         return SharedNoise(Noise(self.noise.variances, none), none, np.empty(0))
 
 
-def fit_noise(values: Floats, basis: Floats, trend: Floats) -> SharedNoise:
+def fit_noise(values: Floats, model: Model, trend: Floats) -> SharedNoise:
     rows = np.arange(len(values))[:: -(-len(values) // _MOST_ROWS)]
     values, trend = values[rows], trend[rows]
-    seen, free = ~np.isnan(values), null_space(basis.T)
-    noise = Noise.independent(len(basis))
+    seen, free = ~np.isnan(values), null_space(model.whole.T)
+    noise = Noise.independent(len(free))
     for _ in range(_STEPS):
-        regression = Regression(basis, noise)
+        regression = Regression(model, noise)
         fits = regression.fit(values)
         usable = (fits.df > 0) & (fits.squares > 0)
         count = float(fits.df[usable].sum() / free.shape[1])
         if count < 2 * _PRIOR_ROWS:
-            return SharedNoise.none(len(basis))
+            return SharedNoise.none(len(free))
         prior = fit_prior(fits.squares, fits.df, trend)
         # A row's weight has no more than 4 prior degrees of freedom, so that a few wild rows
         # cannot pass for shared noise.

@@ -57,23 +57,23 @@ def compare_observed(
     """Every row of `values` has a cell. One that `is_clipped` lies mostly at a floor, so its
     variance says nothing of the other rows'."""
     trend = trend_columns(np.nanmean(values, axis=1), np.isnan(values).mean(axis=1))
-    shared = SharedNoise.none(values.shape[1])
+    shared, residual_df = SharedNoise.none(values.shape[1]), design.model.residual_df
     if options.shared_noise:
         # Levels that are to stay must not be taken for shared noise, here or in the scores below.
         levelled = values if options.level else values - sample_levels(values)
-        shared = fit_noise(levelled, design.basis, trend)
-    contrasts = design.basis.T @ design.contrasts
+        shared = fit_noise(levelled, design.model, trend)
+    contrasts = design.model.basis.T @ design.contrasts
     independent, triangle, _ = qr(contrasts, mode="economic", pivoting=True)
     independent = independent[:, np.abs(np.diag(triangle)) > 1e-8 * np.abs(triangle[0, 0])]
     weights = independent.T @ contrasts
-    regression = Regression(design.basis, shared.noise, independent, shared.probes)
+    regression = Regression(design.model, shared.noise, independent, shared.probes)
     fits = regression.fit(values)
     # A factor may leave the rows' variances only if it can also be taken out of their differences.
     counts = _is_known(fits, regression, weights).sum(axis=0)
     is_adjusted = design.is_relative & (counts >= _FEWEST_ROWS)
     if len(shared.strengths) and not is_adjusted[counts > 0].all():
         shared = shared.without_factors()
-        regression = Regression(design.basis, shared.noise, independent, shared.probes)
+        regression = Regression(design.model, shared.noise, independent, shared.probes)
         fits = regression.fit(values)
     if not (fits.squares > 1e-16 * np.nanvar(values, axis=1)).any():
         raise InputError(
@@ -97,9 +97,7 @@ def compare_observed(
 
     scores = fits.pulls @ shared.probes
     predictors = np.column_stack([scores - np.median(scores, axis=0), np.ones(len(values))])
-    by_chance = stdtrit(design.residual_df, _BY_CHANCE) * np.sqrt(
-        shared.strengths / design.residual_df
-    )
+    by_chance = stdtrit(residual_df, _BY_CHANCE) * np.sqrt(shared.strengths / residual_df)
     for c in np.flatnonzero(is_adjusted & known.any(axis=0)).tolist():
         rows = known[:, c]
         se = np.sqrt(nominal[rows, c])
@@ -116,7 +114,7 @@ def compare_observed(
             (estimates[rows, c] - centre) / se,
             predictors[rows, :-1] * np.sqrt(least[c]) / se[:, None],
             shared.strengths,
-            design.residual_df,
+            residual_df,
         )
         offsets[c] = found.slopes[-1] * options.level
         estimates[:, c] -= predictors[:, :-1] @ found.slopes[:-1] + offsets[c]

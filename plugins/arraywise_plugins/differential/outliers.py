@@ -22,7 +22,7 @@ def set_outliers_aside(
     """Find the outlying cells by their deleted residuals, and refit their rows in `fits`."""
     outlying, capped = np.zeros(values.shape, bool), np.zeros(len(values))
     tested = design.sides @ np.linalg.pinv(design.contrasts.T @ design.sides, rcond=1e-8)
-    to_effects = tested @ design.contrasts.T @ design.basis
+    to_effects = tested @ design.contrasts.T @ design.model.basis
     for _ in range(_MOST_ROUNDS):
         # Outliers widen the prior and so hide each other: it is fitted anew in each round.
         prior, rows = fit_prior(fits.squares, fits.df, trend), np.flatnonzero(fits.df > 1)

@@ -2,16 +2,19 @@
 
 A row is `basis @ coefficients + factors @ scores + noise`, with standard normal scores and
 independent noise, both times the row's own scale. Henderson's mixed-model equations then need one
-small inverse for each pattern of gaps.
+small inverse for each pattern of gaps. Blocks, such as many subjects, are absorbed: each column is
+taken about its mean in the observed cells of each block.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from arraywise_core import Bools, Floats, Ints
+from arraywise_plugins.differential.design import Model
+from arraywise_plugins.differential.equations import explain, solve
+from arraywise_plugins.jit import frozen
 
 # A coefficient that a row's cells cannot determine gets this variance, in place of an infinite one.
 _VAGUE = 1e8
@@ -56,82 +59,62 @@ class RowFits:
 
 @dataclass(frozen=True)
 class Regression:
-    basis: Floats
+    model: Model
     noise: Noise
     combinations: Floats | None = None
     """Weights on the coefficients, whose covariance is wanted."""
     probes: Floats | None = None
 
     def fit(self, values: Floats) -> RowFits:
-        parts = [self._fit(values[rows]) for rows in self._chunks(len(values))]
-        if len(parts) == 1:
-            return parts[0]
-        return RowFits(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+        size, rows = self.model.basis.shape[1], len(values)
+        asked = np.empty((size, 0)) if self.combinations is None else self.combinations
+        probes = np.empty((values.shape[1], 0)) if self.probes is None else self.probes
+        fits = RowFits(
+            np.empty((rows, size)),
+            *np.empty((2, *values.shape)),
+            *np.empty((2, rows)),
+            *(np.empty((rows, a.shape[1], a.shape[1])) for a in (asked, probes)),
+        )
+        solve(
+            frozen(np.ascontiguousarray(values)),
+            _by_pattern(np.isnan(values)),
+            *self._equations(probes),
+            np.ascontiguousarray(asked.T),
+            tuple(vars(fits).values()),
+        )
+        return fits
 
     def total_precision(self, seen: Bools) -> Floats:
         """The sum of P over rows."""
-        total = np.zeros((seen.shape[1],) * 2)
-        for rows in self._chunks(len(seen)):
-            weights, inverse, pattern = self._patterns(seen[rows])
-            counts = np.bincount(pattern)
-            weighted = weights[:, None, :] * self._columns.T
-            solved = (inverse * counts[:, None, None]) @ weighted
-            size = len(total)
-            total += np.diag(counts @ weights)
-            total -= weighted.reshape(-1, size).T @ solved.reshape(-1, size)
+        size, is_complete = seen.shape[1], seen.all(axis=1)
+        equations = precisions, columns, _, blocks = self._equations(np.empty((size, 0)))
+        total, step = np.diag(seen.sum(axis=0) * precisions), _CELLS_AT_ONCE // columns.size + 1
+        rest = np.ascontiguousarray(seen[~is_complete])
+        parts = [(rest[start : start + step], 1) for start in range(0, len(rest), step)]
+        for part, times in [*parts, (np.ones((1, size), bool), is_complete.sum())]:
+            by_columns, by_blocks = np.empty((len(part), *columns.shape)), np.empty(part.shape)
+            explain(part, *equations, by_columns, by_blocks)
+            stacked = by_columns.reshape(-1, size)
+            total -= times * (stacked.T @ stacked)
+            if len(blocks):
+                total -= times * (by_blocks.T @ by_blocks) * np.equal.outer(blocks, blocks)
         return total
 
     @cached_property
     def complete(self) -> RowFits:
         """The fit of one row without gaps, for its covariances."""
-        return self.fit(np.zeros((1, len(self.basis))))
+        return self.fit(np.zeros((1, len(self.model.basis))))
 
-    @cached_property
-    def _columns(self) -> Floats:
-        return np.hstack([self.basis, self.noise.factors])
-
-    def _chunks(self, rows: int) -> Iterator[slice]:
-        step = max(1, _CELLS_AT_ONCE // max(self._columns.size, len(self._columns)))
-        return (slice(start, start + step) for start in range(0, max(rows, 1), step))
-
-    def _patterns(self, seen: Bools) -> tuple[Floats, Floats, Ints]:
-        """The cells' weights and the inverse of the equations by pattern; each row's pattern."""
-        packed = np.ascontiguousarray(np.packbits(seen, axis=1))
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
-        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        weights, columns = seen[first] / self.noise.variances, self._columns
-        prior = np.repeat([1 / _VAGUE, 1], [self.basis.shape[1], self.noise.factors.shape[1]])
-        equations = (weights[:, None, :] * columns.T) @ columns + np.diag(prior)
-        return weights, np.asarray(np.linalg.inv(equations), float), pattern.astype(np.int64)
-
-    def _fit(self, values: Floats) -> RowFits:
-        seen, columns, size = ~np.isnan(values), self._columns, self.basis.shape[1]
-        weights, inverse, pattern = self._patterns(seen)
-        cells, by_row = np.where(seen, values, 0), weights[pattern]
-        inverses = inverse[pattern]
-        solution = (inverses @ ((cells * by_row) @ columns)[:, :, None])[:, :, 0]
-        # One step of refinement recovers the digits that a vague coefficient costs.
-        slack = ((cells - solution @ columns.T) * by_row) @ columns
-        slack[:, size:] -= solution[:, size:]
-        solution += (inverses @ slack[:, :, None])[:, :, 0]
-        fitted = solution @ columns.T
-        pulls = (cells - fitted) * by_row
-        squares = (pulls * (cells - fitted)).sum(axis=1) + (solution[:, size:] ** 2).sum(axis=1)
-
-        spread = np.einsum("pcj,jc->pj", inverse @ columns.T, columns)
-        fixed = inverse[:, :size, :size]
-        rank = size - np.rint(np.trace(fixed, axis1=1, axis2=2) / _VAGUE)
-        asked = np.empty((size, 0)) if self.combinations is None else self.combinations
-        probes = np.empty((len(columns), 0)) if self.probes is None else self.probes
-        weighted = weights[:, None, :] * probes.T
-        across = weighted @ columns
-        probed = weighted @ probes - across @ inverse @ across.transpose(0, 2, 1)
-        return RowFits(
-            solution[:, :size],
-            pulls,
-            (weights - weights**2 * spread)[pattern],
-            squares,
-            seen.sum(axis=1) - rank[pattern],
-            (asked.T @ fixed @ asked)[pattern],
-            probed[pattern],
+    def _equations(self, probes: Floats) -> tuple[Floats, Floats, Floats, Ints]:
+        basis, factors, blocks = self.model.basis, self.noise.factors, self.model.blocks
+        return (
+            1 / self.noise.variances,
+            np.ascontiguousarray(np.hstack([basis, factors, probes]).T),
+            np.repeat([1 / _VAGUE, 1], [basis.shape[1], factors.shape[1]]),
+            np.empty(0, np.int64) if blocks is None else np.ascontiguousarray(blocks, np.int64),
         )
+
+
+def _by_pattern(is_gap: Bools) -> Ints:
+    """An order in which rows with the same gaps are neighbours."""
+    return np.argsort(is_gap @ np.sqrt(np.arange(is_gap.shape[1]) + np.pi))

@@ -86,7 +86,7 @@ def test_one_feature_gets_students_t():
         ({"groups": None}, "groups must be given"),
         ({"groups": list("a" * 9)}, "at least 2"),
         ({"groups": list("abcdefghi")}, "no replicates"),
-        ({"covariates": {"id": list("pqrpstpuv")}}, "no replicates.*'id'"),
+        ({"covariates": pd.DataFrame(X[:6].T, columns=list("uvwxyz"))}, "no replicates.*'u'"),
         ({"covariates": {"day": list("xxxyyyyyy"), "sex": list("mfmfmfmfm")}}, "from 'day'$"),
         ({"batches": GROUPS}, "confounded.*'batches'"),
         ({"covariates": {"age": [30, np.nan, *range(7)]}}, "'age' has no usable value.*column 2"),

@@ -8,40 +8,11 @@ import pytest
 from scipy import stats
 
 import arraywise as aw
+from arraywise_plugins.differential.design import Model
 from arraywise_plugins.differential.levels import sample_levels
 from arraywise_plugins.differential.regression import Noise, Regression
+from planted_differences import CHANGED, ROWS, assert_finds, censored, experiment, noise, run
 from r_side import need
-
-ROWS = 2000
-CHANGED = np.arange(ROWS) < ROWS // 10
-
-
-def noise(rng, columns, prior_df=8):
-    sd = 0.3 * np.sqrt(prior_df / rng.chisquare(prior_df, (ROWS, 1)))
-    return rng.normal(22, 2, (ROWS, 1)) + sd * rng.normal(size=(ROWS, columns))
-
-
-def experiment(rng, first, second, size=1.5):
-    y = np.arange(first + second) >= first
-    effects = CHANGED * rng.choice([-size, size], ROWS)
-    return noise(rng, len(y)) + np.outer(effects, y), y
-
-
-def censored(rng, x, share=0.2, width=0.4):
-    return np.where(x + rng.normal(0, width, x.shape) < np.quantile(x, share), np.nan, x)
-
-
-def run(x, y, **options):
-    return aw.differential(x, np.where(y, "b", "a"), pair=["b", "a"], **options)
-
-
-def assert_finds(result, power, changed=CHANGED):
-    found = result.q_value < 0.05
-    assert found[changed].mean() >= power
-    assert found[~changed].sum() <= 0.1 * found.sum()
-    null = result.p_value[~changed & ~np.isnan(result.p_value)]
-    assert np.mean(null < 0.05) < 0.07
-    assert stats.kstest(null, "uniform").statistic < 0.08
 
 
 def test_the_regression_is_generalised_least_squares():
@@ -49,7 +20,7 @@ def test_the_regression_is_generalised_least_squares():
     basis = np.linalg.qr(rng.normal(size=(9, 3)))[0]
     shared = Noise(rng.uniform(0.5, 2, 9), rng.normal(size=(9, 2)))
     x = np.where(rng.random((30, 9)) < 0.15, np.nan, rng.normal(20, 1, (30, 9)))
-    fits = Regression(basis, shared, np.eye(3)).fit(x)
+    fits = Regression(Model(basis), shared, np.eye(3)).fit(x)
     for i, seen in enumerate(~np.isnan(x)):
         precision = np.linalg.inv(shared.covariance[np.ix_(seen, seen)])
         covariance = np.linalg.inv(basis[seen].T @ precision @ basis[seen])
@@ -59,6 +30,24 @@ def test_the_regression_is_generalised_least_squares():
         np.testing.assert_allclose(fits.covariance[i], covariance, rtol=1e-5)
         assert fits.squares[i] == pytest.approx(residuals @ precision @ residuals)
         assert fits.df[i] == seen.sum() - 3
+
+
+def test_absorbed_blocks_are_fitted_as_their_columns_are():
+    rng, blocks = np.random.default_rng(20), np.arange(12) // 3
+    columns = np.hstack([rng.normal(size=(12, 2)), np.eye(4)[blocks]])
+    shared = Noise(rng.uniform(0.5, 2, 12), rng.normal(size=(12, 2)))
+    probes = rng.normal(size=(12, 3))
+    x = np.where(rng.random((60, 12)) < 0.3, np.nan, rng.normal(20, 1, (60, 12)))
+    x[:5] = rng.normal(size=(5, 12))
+    plain, absorbed = (
+        Regression(Model.of(columns, given), shared, probes=probes) for given in (None, blocks)
+    )
+    for name in ("pulls", "pull_variance", "squares", "df", "probed"):
+        expected = getattr(plain.fit(x), name)
+        np.testing.assert_allclose(getattr(absorbed.fit(x), name), expected, atol=1e-4)
+    total = absorbed.total_precision(~np.isnan(x))
+    np.testing.assert_allclose(total, plain.total_precision(~np.isnan(x)), atol=1e-4)
+    np.testing.assert_allclose(np.diag(total), plain.fit(x).pull_variance.sum(axis=0), atol=1e-4)
 
 
 def test_it_agrees_with_limma_on_complete_independent_samples(tmp_path):
