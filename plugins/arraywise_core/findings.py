@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from arraywise_core.matrix import Bools, Floats
 from arraywise_core.options import Value
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,6 @@ class Decomposition(Findings):
 
 @dataclass
 class Clustering(Findings):
-    membership: Floats
-    """Items by clusters; each row sums to 1, or is all NaN for an item in no cluster.
-    Where there are no clusters, it has no columns."""
+    membership: "Floats | csr_array"
+    """Items by clusters; each row sums to 1, or for an item in no cluster is all NaN, or if sparse
+    empty. Where there are no clusters, it has no columns."""

@@ -48,9 +48,12 @@ DECOMPOSITION = (
     ),
     Output("rank", "", "integer", "The number of components."),
 )
+MOST_MEMBERSHIP_CELLS = 100_000_000
+"""A larger table of items by clusters is not returned."""
 CLUSTERING = (
     Output("labels", "row|column", "integer", "Each item's cluster, if it has one."),
     Output("membership", "row|column cluster", "double", "Each item's share in each cluster."),
+    Output("own_share", "row|column", "double", "If membership is too large: each row's maximum."),
     Output("k", "", "integer", "The number of clusters; 0 if there are none."),
     Output("sizes", "cluster", "integer", "The number of members."),
     Output("eigengenes", "cluster column|row", "double", "Unless square: each cluster's profile."),

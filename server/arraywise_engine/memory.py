@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import prod
 
 from arraywise_core import ItemOptions, Options, Output, Plugin
+from arraywise_core.outputs import MOST_MEMBERSHIP_CELLS
 from arraywise_engine.registry import outputs_of
 
 _BYTES = {"double": 8, "integer": 4, "boolean": 1, "text": 64}
@@ -30,6 +31,8 @@ def of_fit(plugin: Plugin, shape: tuple[int, int], options: Options, threads: in
     for dim, option in (("component", "rank"), ("cluster", "k")):
         if isinstance(count := getattr(options, option, None), int):
             sizes[dim] = min(count, shape[0])
+    if sizes.get("cluster", 0) * shape[0] > MOST_MEMBERSHIP_CELLS:
+        sizes["cluster"] = MOST_MEMBERSHIP_CELLS // shape[0]
     # The engine's own copy is the matrix on the working scale.
     working = 8 * rows * columns + int(plugin.working_memory(shape, options, threads))
     return Need(working, _bytes_of(outputs_of(plugin), sizes))

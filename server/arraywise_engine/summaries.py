@@ -19,8 +19,10 @@ def eigengenes(values: Floats, labels: Ints, k: int) -> tuple[Floats, Floats, Fl
     """The profiles, the share of variance in each, and each member's correlation with its own."""
     profiles, explained = np.full((k, values.shape[1]), np.nan), np.full(k, np.nan)
     correlations = np.full(len(values), np.nan)
-    for cluster in np.unique(labels[labels >= 0]):
-        members = labels == cluster
+    order = np.argsort(labels, kind="stable")
+    ends = np.searchsorted(labels[order], np.arange(k + 1))
+    for cluster in np.flatnonzero(np.diff(ends)):
+        members = order[ends[cluster] : ends[cluster + 1]]
         scores = _standardised(values[members])
         profile = _standardised(_first_component(scores)[None])[0]
         paired = np.where(np.isnan(scores), np.nan, profile)

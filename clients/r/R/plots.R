@@ -119,6 +119,10 @@ plot.aw_clustering <- function(x, ...) {
     graphics::title("No clusters")
     return(invisible(x))
   }
+  if (is.null(x[["membership"]])) {
+    draw(graphics::barplot, list(height = x$sizes, xlab = "cluster", ylab = "items"), ...)
+    return(invisible(x))
+  }
   strength <- apply(x$membership, 1, max)
   shown <- x$membership[order(x$labels, -strength, na.last = NA), , drop = FALSE]
   draw(graphics::image, list(

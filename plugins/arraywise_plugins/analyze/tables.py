@@ -189,7 +189,7 @@ def _differences(analysis: Analysis) -> Table:
 
 def _clusters(analysis: Analysis) -> Table:
     fit = analysis.steps["cluster"]
-    labels, numbers = fit.array("labels"), np.arange(fit.array("membership").shape[1])
+    labels, numbers = fit.array("labels"), np.arange(len(fit.array("sizes")))
     columns = {"cluster": numbers, "size": np.bincount(labels[labels >= 0], minlength=len(numbers))}
     if fit.has("centrality"):
         order = np.argsort(-np.abs(fit.array("centrality")), kind="stable")

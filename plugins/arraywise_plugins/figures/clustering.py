@@ -30,7 +30,11 @@ _STRONGEST_SCORE_SHOWN = 2.5
 def heatmap(fit: Fit, first: int = 0) -> Chart:
     """The items by cluster, with mirror images last in each. `groups` orders the samples."""
     labels = fit.array("labels")
-    strength = fit.array("membership").max(axis=1, initial=0)
+    strength = (
+        fit.array("own_share")
+        if fit.has("own_share")
+        else fit.array("membership").max(axis=1, initial=0)
+    )
     # Coarser levels keep related clusters together.
     coarser = fit.array("level_labels").T[::-1] if fit.has("level_labels") else ()
     order = np.lexsort((-strength, -_signs(fit), labels, *coarser))
@@ -98,7 +102,7 @@ def tradeoff(fit: Fit) -> Chart:
         values = fit.values[np.ix_(positions, positions)]
     else:
         values = profiles_of(fit).values[positions]
-    found = fit.array("membership").shape[1]
+    found = len(fit.array("sizes"))
     ks = sorted({k for k in (*USUAL_KS, found) if 1 <= k <= len(positions) // 2} or {1})
     decided = {**fit.result.options, **fit.result.values}
     settings = {n: decided[n] for n in ("similarity", "normalize", "opposite") if n in decided}

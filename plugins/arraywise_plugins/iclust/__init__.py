@@ -40,12 +40,27 @@ class SimilarityOptions(ItemOptions):
     max_sweeps: int = Field(
         default=500, ge=1, le=100_000, description="The most passes over the items in one fit."
     )
-    max_items: int = Field(
-        default=65_536,
+    exact_items: int = Field(
+        default=16_384,
         ge=1,
         le=10_000_000,
-        description="More items than this are refused, because time grows with their square.",
+        description="Up to this many features, every pair is compared. Of more, each is compared "
+        "with a few hundred candidates, which is far quicker and can miss small, weak clusters.",
     )
+    max_items: int | None = Field(
+        default=None,
+        ge=1,
+        le=10_000_000,
+        description="More items than this are refused. If not given, it is 65,536 where every "
+        "pair must be compared: for samples, square matrices, triplets and plain similarities.",
+    )
+
+    @property
+    def takes_candidates(self) -> bool:
+        return self.input_kind == "profiles" and self.axis == "rows" and self.normalize
+
+    def is_exhaustive(self, items: int) -> bool:
+        return items <= self.exact_items or not self.takes_candidates
 
 
 class PairSimilarityOptions(SimilarityOptions):
@@ -94,11 +109,17 @@ class TripletOptions(IclustOptions):
         description="About the most triplets to hold in memory; more are thinned at random.",
     )
 
+    @property
+    def takes_candidates(self) -> bool:
+        return False
+
 
 def bytes_needed(
     shape: tuple[int, int], k: int | None, options: SimilarityOptions, threads: int
 ) -> int:
     items, samples = shape
+    if not options.is_exhaustive(items):
+        return items * (3000 + 50 * samples)
     links = min(items, max(160, 300_000 // max(items, 1)))
     graphs = 45 * links + (0 if options.normalize else 24 * items)
     # The default k is at most the number of pieces, which grows with the root of the items.

@@ -5,16 +5,17 @@ need not be round. A new feature joins the profile that it is most related to, b
 measure. A new sample joins the nearest, whatever its own level.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.sparse import csr_array, vstack
 
 from arraywise_core import Array, Bools, Clustering, Floats, Ints, Model
 from arraywise_plugins.iclust import IclustOptions
-from arraywise_plugins.iclust.arrays import Singles
-from arraywise_plugins.iclust.evidence.chance import Members, against
+from arraywise_plugins.iclust.arrays import Positions, Singles, chunks
+from arraywise_plugins.iclust.evidence.chance import Members, offered_width, offers
 from arraywise_plugins.iclust.evidence.modules import Ties
 from arraywise_plugins.iclust.evidence.samples import FOREIGN_VARIANCE
 from arraywise_plugins.iclust.evidence.support import Support
@@ -25,6 +26,12 @@ from arraywise_plugins.iclust.similarity.relations import Relations
 
 # The mean of fewer members is too noisy to add to their cluster's, and too near to being data.
 _FEWEST_IN_PART = 5
+# With more profiles than this, a new item is offered those that it is likely related to.
+_MOST_PROFILES_COMPARED = 4096
+
+_Evidence: TypeAlias = Iterator[tuple[Positions, Floats, Bools]]
+"""For one run of items after another: the profiles that each is offered, the log likelihood ratio
+of those that it belongs to, and whether as their opposite."""
 
 
 def state_of(
@@ -107,38 +114,49 @@ def _parts(labels: Ints, modules: Ints) -> Ints:
 
 
 def assign(model: Model, new: Floats) -> Clustering:
-    stored = model.arrays
-    membership, sign = np.full((len(new), int(stored["k"])), np.nan), np.full(len(new), np.nan)
+    stored, k = model.arrays, int(model.arrays["k"])
     varies = np.fmin.reduce(new, axis=1) < np.fmax.reduce(new, axis=1)
     rows = np.flatnonzero(varies & ((~np.isnan(new)).sum(axis=1) >= FEWEST_VALUES))
+    membership, sign = csr_array((len(new), k)), np.full(len(new), np.nan)
     if len(rows) and len(stored["profiles"]):
-        evidence, is_opposite = (_of_samples if "reach" in stored else _of_features)(
-            model, new[rows]
-        )
-        placed = np.isfinite(evidence).any(axis=1)
-        # Each cluster has a share in proportion to the likelihood ratio of its best profile.
-        best = np.full((placed.sum(), membership.shape[1]), -np.inf)
-        np.maximum.at(best.T, stored["clusters"], evidence[placed].T)
-        membership[rows[placed]] = softmax(best, axis=1)
-        sign[rows[placed]] = np.where(is_opposite[placed, evidence[placed].argmax(axis=1)], -1, 1)
+        parts, signs = [], []
+        found = (_of_samples if "reach" in stored else _of_features)(model, new[rows])
+        for profiles, evidence, is_opposite in found:
+            parts.append(_shares(stored["clusters"][profiles], evidence, k))
+            best = np.arange(len(evidence)), evidence.argmax(axis=1)
+            signs.append(np.where(np.isfinite(evidence[best]), 1 - 2 * is_opposite[best], np.nan))
+        shares, sign[rows] = vstack(parts, format="coo"), np.concatenate(signs)
+        membership = csr_array((shares.data, (rows[shares.row], shares.col)), membership.shape)
     return Clustering(membership, arrays={"sign": Array(sign, ("row",))})
 
 
-def _of_features(model: Model, new: Floats) -> tuple[Floats, Bools]:
-    """The log likelihood ratio of each profile that an item belongs to, and if as its opposite."""
+def _shares(clusters: Ints, evidence: Floats, k: int) -> csr_array:
+    """Each cluster has a share in proportion to the likelihood ratio of its best profile."""
+    rows, places = np.nonzero(np.isfinite(evidence))
+    cells, cell = np.unique(rows * k + clusters[rows, places], return_inverse=True)
+    ratios, ends = np.zeros(len(cells)), np.divmod(cells, k)
+    np.maximum.at(ratios, cell, np.exp(evidence[rows, places] - evidence.max(axis=1)[rows]))
+    return csr_array((ratios / np.bincount(ends[0], ratios)[ends[0]], ends), (len(evidence), k))
+
+
+def _of_features(model: Model, new: Floats) -> _Evidence:
     stored = model.arrays
-    profiles = Profiles.of(new, bool(stored["by_information"]))
-    signed = against(profiles, np.arange(len(new)), profiles.alike(stored["profiles"]))
-    is_opposite = -signed >= stored["opposite_thresholds"]
-    belongs = is_opposite | (signed >= stored["thresholds"])
-    evidence = np.where(is_opposite, -signed, signed) * np.abs(signed) / 2
-    return np.where(belongs, evidence, -np.inf), is_opposite
+    exhaustive = len(stored["profiles"]) <= _MOST_PROFILES_COMPARED
+    profiles = Profiles.of(new, bool(stored["by_information"]), exhaustive)
+    means = profiles.alike(stored["profiles"])
+    # The answer belongs to the model, whatever the seed of the call.
+    offered = offers(profiles, means, np.random.default_rng(0))
+    for rows in chunks(len(new), offered_width(means)):
+        listed, signed = offered(rows)
+        is_opposite = -signed >= stored["opposite_thresholds"][listed]
+        belongs = is_opposite | (signed >= stored["thresholds"][listed])
+        evidence = np.where(is_opposite, -signed, signed) * np.abs(signed) / 2
+        yield listed, np.where(belongs, evidence, -np.inf), is_opposite
 
 
-def _of_samples(model: Model, new: Floats) -> tuple[Floats, Bools]:
+def _of_samples(model: Model, new: Floats) -> _Evidence:
     distances = _distances(new, model.arrays["profiles"])
     counts = np.count_nonzero(~np.isnan(new), axis=1)[:, None]
     evidence = -(counts - 1) / 2 * np.log(np.maximum(distances, 1e-300))
-    return np.where(distances <= model.arrays["reach"], evidence, -np.inf), np.zeros(
-        evidence.shape, bool
-    )
+    evidence[~(distances <= model.arrays["reach"])] = -np.inf
+    yield np.indices(evidence.shape, np.int32)[1], evidence, np.zeros(evidence.shape, bool)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, tril
 
 from arraywise_core import Array, Clustering, Context, Floats, Ints, Matrix
 from arraywise_plugins.iclust import IclustOptions
+from arraywise_plugins.iclust.arrays import Singles, members_of
 from arraywise_plugins.iclust.assignment import state_of
 from arraywise_plugins.iclust.edges import edges
 from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE
@@ -28,11 +29,13 @@ _SAME_CLUSTER_COSINE = 0.99
 class _Solution(NamedTuple):
     kept: Ints
     """The items that were clustered."""
-    pairs: csr_array
+    totals: csr_array
+    """The similarity between each two of their clusters."""
     interactions: Interactions | None
     fit: Fit
-    q: Floats
+    q: csr_array
     """Their memberships, with the largest cluster first."""
+    labels: Ints
     p_values: Floats
 
 
@@ -44,20 +47,31 @@ def cluster(matrix: Matrix, options: IclustOptions, context: Context) -> Cluster
     relations = relations.joining_opposites(support.ignoring_sign(options.k), context)
     solution = _solve(relations, support, options, context) if support.modules.max() >= 0 else None
 
+    rows = usable[relations.order]
+    names = matrix.row_names or tuple(str(i + 1) for i in range(len(matrix.values)))
     found = _described(relations, support, solution, options, context)
     if len(aberrant):
         found.notes.append(
             f"The clusters do not rest on {matrix.describe('columns', aberrant)}: nearly all "
             "features are shifted or noisy there, in a way that no other sample shares."
         )
+    if not relations.exhaustive:
+        found.notes.append(
+            "Each item was compared with a few hundred candidates, so small, weak clusters can be "
+            f"missed. `exact_items={len(rows)}` compares all pairs, which takes far longer."
+        )
     if few := len(matrix.values) - len(usable):
         found.notes.append(
             f"Items with fewer than {FEWEST_VALUES} values are unlabelled: {few} in all."
         )
-    rows = usable[relations.order]
-    names = matrix.row_names or tuple(str(i + 1) for i in range(len(matrix.values)))
-    found.arrays |= edges(relations, found.membership, np.array(names, dtype=object)[rows])
-    found.membership = _spread(found.membership, rows, len(names))
+    labels, shape = np.full(len(rows), -1), (len(names), len(found.arrays["p_value"].values))
+    found.membership = csr_array(shape)
+    if solution is not None:
+        labels[solution.kept], shares = solution.labels, solution.q.tocoo()
+        found.membership = csr_array(
+            (shares.data, (rows[solution.kept][shares.row], shares.col)), shape
+        )
+    found.arrays |= edges(relations, labels, np.array(names, dtype=object)[rows])
     for name in ("sign", "level_labels"):
         array = found.arrays[name]
         found.arrays[name] = Array(_spread(array.values, rows, len(names)), array.dims)
@@ -91,10 +105,12 @@ def _solve(
         graph, k = relations.graph(kept), min(options.k, len(kept))
         starts = partitions(s, graph, k, options, context)
         if modules.max() + 1 >= k:
-            starts.append(refined(s, joined_to(k, modules, graph), options.max_sweeps))
+            starts.append(
+                refined(s, joined_to(k, modules, graph, s.exhaustive), options.max_sweeps)
+            )
     fit = best_fit(s, starts, options.temperature, options.max_sweeps, context)
     labels = np.full(len(support.modules), -1)
-    used, labels[kept] = np.unique(fit.state.q.argmax(axis=1), return_inverse=True)
+    used, labels[kept] = np.unique(fit.state.labels, return_inverse=True)
     labels, p_values = verdict(relations, support, labels, options, context)
     if labels.max() < 0:
         return None
@@ -103,9 +119,14 @@ def _solve(
     # At a given temperature, a cluster can have shares of the items and yet no member.
     columns = np.append(used[order], np.setdiff1d(np.arange(len(fit.state.sizes)), used))
     passed = np.flatnonzero(labels[kept] >= 0)
-    q = fit.state.q[np.ix_(passed, columns)]
-    q /= q.sum(axis=1, keepdims=True)
-    return _Solution(kept[passed], s.pairs(passed), interactions, fit, q, p_values[order])
+    q = fit.state.shares[passed][:, columns]
+    q.data /= np.repeat(q.sum(axis=1), np.diff(q.indptr))
+    place = np.full(len(used) + 1, -1)
+    place[order] = np.arange(len(order))
+    labels = place[labels[kept]]
+    return _Solution(
+        kept[passed], s.totals(labels), interactions, fit, q, labels[passed], p_values[order]
+    )
 
 
 def _described(
@@ -118,7 +139,7 @@ def _described(
     """With the items in the order of `relations`."""
     items, k = len(support.modules), options.k or (solution.q.shape[1] if solution else 0)
     is_together = relations.around is not None and relations.around.together.any()
-    found = Clustering(np.full((items, k), np.nan), values={"similarity": relations.kind})
+    found = Clustering(csr_array((items, k)), values={"similarity": relations.kind})
     if relations.around is not None:
         found.values["opposite"] = "together" if is_together else "apart"
     labels, p_value, stable = np.full(items, -1), np.full(k, np.nan), np.full(k, np.nan)
@@ -131,15 +152,14 @@ def _described(
         for name, kind in (("k", int), ("mean_similarity", float), ("information", float)):
             found.arrays[f"levels.{name}"] = Array(np.empty(0, kind), ("level",))
     else:
-        kept, q = solution.kept, solution.q
-        found.membership[kept], labels[kept] = (
-            np.pad(q, ((0, 0), (0, k - q.shape[1]))),
-            q.argmax(axis=1),
-        )
+        kept = solution.kept
+        labels[kept] = solution.labels
         used = labels.max() + 1
         p_value[:used] = solution.p_values
         stable[:used] = stability(relations, kept, labels[kept], support.synergy[kept] > 0, context)
-        coarser = levels(relations, solution.pairs, kept, labels[kept], support.signs)
+        coarser = levels(
+            relations, solution.totals, kept, labels[kept], support.signs, context.rng(9)
+        )
         nested = coarser.arrays["level_labels"]
         found.arrays |= coarser.arrays
         found.arrays["level_labels"] = Array(_spread(nested.values, kept, items), nested.dims)
@@ -169,9 +189,9 @@ def _add_fit(found: Clustering, solution: _Solution, options: IclustOptions) -> 
         "objective": state.objective(temperature),
     }
     if options.temperature is not None:
-        unit = q / np.maximum(np.linalg.norm(q, axis=0), 1e-300)
-        is_copy = np.tril(unit.T @ unit > _SAME_CLUSTER_COSINE, -1).any(axis=1)
-        is_used = np.bincount(q.argmax(axis=1), minlength=q.shape[1]) > 0
+        unit = q / np.maximum(np.sqrt((q * q).sum(axis=0)), 1e-300)
+        is_copy = tril(unit.T @ unit > _SAME_CLUSTER_COSINE, -1).sum(axis=1) > 0
+        is_used = np.bincount(solution.labels, minlength=q.shape[1]) > 0
         if (distinct := int((is_used & ~is_copy).sum())) < q.shape[1]:
             found.notes.append(
                 f"Clusters collapsed at this temperature: only {max(distinct, 1)} of the "
@@ -210,7 +230,7 @@ def _notes_on_choices(
         notes.append(f"{weak} of the {k} clusters are no tighter than chance allows: see p_value.")
     if relations.around is None:
         notes.append("A square matrix has no samples, so p_value and stability are unknown.")
-    elif (patterns := len({row.tobytes() for row in relations.around.profiles.rows.scores})) < k:
+    elif (patterns := _patterns(relations.around.profiles.rows.scores, k)) < k:
         notes.append(
             f"The items show only {patterns} distinct patterns, so some of the {k} clusters are "
             "copies of each other."
@@ -218,19 +238,30 @@ def _notes_on_choices(
     return notes
 
 
+def _patterns(scores: Singles, most: int) -> int:
+    """How many different rows there are, as far as `most`."""
+    seen: set[bytes] = set()
+    for row in scores:
+        seen.add(row.tobytes())
+        if len(seen) == most:
+            break
+    return len(seen)
+
+
 def _signs(relations: Relations, labels: Ints) -> Floats:
     """Each member's direction along its cluster's first principal component; most have +1."""
     signs = np.where(labels >= 0, 1.0, np.nan)
     if relations.around is None:
         return signs
+    lists = members_of(labels, labels.max() + 1)
     for cluster in np.unique(labels[relations.around.together & (labels >= 0)]):
-        members = relations.around.profiles.rows.scores[labels == cluster]
+        members = relations.around.profiles.rows.scores[lists[cluster]]
         trend = members[np.linalg.norm(members @ members[:50].T, axis=1).argmax()]
         for _ in range(10):
             trend = (members @ trend) @ members
             trend /= max(np.linalg.norm(trend), 1e-20)
         found = np.where(members @ trend < 0, -1, 1)
-        signs[labels == cluster] = found * np.sign(found.sum() or found[0])
+        signs[lists[cluster]] = found * np.sign(found.sum() or found[0])
     return signs
 
 

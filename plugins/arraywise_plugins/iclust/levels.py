@@ -6,34 +6,48 @@ from scipy.sparse import csr_array
 from arraywise_core import Array, Findings, Floats, Ints
 from arraywise_core.findings import table
 from arraywise_plugins.iclust.evidence.chance import Members
-from arraywise_plugins.iclust.search.pieces import between, cut, joins
+from arraywise_plugins.iclust.search.pieces import cut, joins, within
+from arraywise_plugins.iclust.similarity.correlation import UnitRows
 from arraywise_plugins.iclust.similarity.graphs import strip_of, tiles
 from arraywise_plugins.iclust.similarity.relations import Relations
-from arraywise_plugins.kmeans import sums_by_label
+from arraywise_plugins.kmeans import k_means, sums_by_label
 
 _LADDER = (*range(2, 13), 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 300, 500, 1000)
+# More clusters than this are first grouped by their profiles, since the joins compare all pairs.
+_MOST_JOINED = 2000
 
 
 def levels(
-    relations: Relations, pairs: csr_array, kept: Ints, labels: Ints, signs: Floats
+    relations: Relations,
+    totals: csr_array,
+    kept: Ints,
+    labels: Ints,
+    signs: Floats,
+    rng: np.random.Generator,
 ) -> Findings:
-    """`level_labels` has a row for each of the `kept` items.
+    """`level_labels` has a row for each of the `kept` items. `totals` are between their clusters.
 
     Clusters are joined by the plain similarity, on which they lose least as in Ward's method.
     On the normalised one every tight cluster is worth the same, so small ones would outlast all.
     """
     sizes, k = np.bincount(labels).astype(float), int(labels.max()) + 1
-    order = joins(_plain_totals(relations, kept, labels, signs), sizes)
-    totals = between(pairs, labels)
+    groups = np.arange(k)
+    if k > _MOST_JOINED and relations.around is not None and not relations.exhaustive:
+        means = Members.of(relations.around.profiles, signs).take(kept).sums(labels).means
+        groups = k_means(UnitRows.of(means).scores, _MOST_JOINED, rng, 3, spread=False)[1]
+    order = joins(
+        _plain_totals(relations, kept, groups[labels], signs),
+        np.bincount(groups[labels]).astype(float),
+    )
     ks, columns, rows = [*(size for size in _LADDER if size < k), k], [], []
     for size in ks:
-        level = cut(order, size)
+        level = cut(order, size)[groups] if size < k else np.arange(k)
         counts = np.bincount(level, sizes)
         columns.append(
             np.argsort(np.argsort(-counts, kind="stable"))[level][labels] if size < k else labels
         )
-        within = np.sum(between(totals, level).diagonal() / counts) / len(kept)
-        rows.append((size, within, np.log2(len(kept) / counts) @ counts / len(kept)))
+        mean = np.sum(within(totals, level) / counts) / len(kept)
+        rows.append((size, mean, np.log2(len(kept) / counts) @ counts / len(kept)))
     arrays = table("levels", "level", ("k", "mean_similarity", "information"), rows)
     arrays["level_labels"] = Array(np.column_stack(columns), ("row", "level"))
     return Findings(arrays=arrays, names={"level": tuple(map(str, ks))})

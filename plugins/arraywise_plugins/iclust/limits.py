@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from math import inf
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from arraywise_plugins.iclust import SimilarityOptions, bytes_needed
 
 FEWEST_VALUES = 3
 """Two values of a row are in order or reversed with any other row's, which says nothing."""
+_MOST_COMPARED_IN_PAIRS = 65_536
 
 
 def check_memory(
@@ -31,9 +33,10 @@ def check_size(
     check_memory(
         shape[0], lambda n: bytes_needed((n, shape[1]), k, options, context.threads), context
     )
-    if shape[0] > options.max_items:
+    most = options.max_items or (inf if options.takes_candidates else _MOST_COMPARED_IN_PAIRS)
+    if shape[0] > most:
         raise LimitError(
-            f"{shape[0]} items are too many to compare in pairs: at most {options.max_items} would "
+            f"{shape[0]} items are too many to compare in pairs: at most {most} would "
             "fit the limit. Keep the most variable ones, or raise max_items if time allows",
             "max_items",
         )

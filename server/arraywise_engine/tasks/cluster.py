@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from arraywise_core import Array, Axis, Clustering, Context, Findings, Floats, Ints, Matrix, Model
+from arraywise_core import Array, Axis, Clustering, Context, Findings, Ints, Matrix, Model
 from arraywise_core.calls import Request
-from arraywise_core.errors import InputError, PluginError
+from arraywise_core.errors import InputError
 from arraywise_core.options import ClusterOptions, Options
 from arraywise_core.plugin import Clusterer
 from arraywise_engine import summaries
-from arraywise_engine.checks import of_shape, of_type, put_back_all
+from arraywise_engine.checks import of_type, put_back_all
 from arraywise_engine.enrichment import Annotations, enrichment
 from arraywise_engine.fitted_input import PREFIX, FittedInput, entry_of
 from arraywise_engine.selection import Selection, Window
 from arraywise_engine.survey import survey
 from arraywise_engine.tasks import Outcome, nearest_mean
 from arraywise_engine.tasks.items import as_given, usable_items
+from arraywise_engine.tasks.membership import Membership
 
 
 def fit(
@@ -38,13 +39,13 @@ def fit(
     names = items.row_names or tuple(str(i + 1) for i in window.rows.positions)
     items = replace(items, row_names=names)
     returned = of_type(plugin.cluster(items, options, context), Clustering)
-    membership = _checked_membership(returned, window.shape[0], options.k)
-    core, k = _core_arrays(membership), membership.shape[1]
-    labels = core["labels"].values
+    membership = Membership.checked(returned.membership, window.shape[0], options.k)
+    labels, k = membership.labels, membership.shares.shape[1]
     if empty := k - len(np.unique(labels[labels >= 0])):
         notes.append(f"{empty} of the {k} clusters have no member.")
     summary = _summary(items, labels, k, options, matrix, window)
-    arrays = put_back_all(window, {**core, **summary.arrays, **returned.arrays, **core})
+    core = membership.as_findings(window)
+    arrays = core.arrays | put_back_all(window, summary.arrays | returned.arrays) | core.arrays
     if annotations is not None:
         enriched = enrichment(annotations, arrays["labels"].values, k, window.rows.kept)
         arrays, notes = arrays | enriched.arrays, notes + enriched.notes
@@ -52,7 +53,7 @@ def fit(
         values={**returned.values, "k": k, "transform": transform.name},
         arrays=as_given(arrays, axis),
         names=summary.names | returned.names,
-        notes=[*notes, *returned.notes],
+        notes=[*notes, *returned.notes, *core.notes],
         converged=returned.converged,
     )
     if options.input_kind != "profiles":
@@ -81,19 +82,19 @@ def assign(
         returned = nearest_mean.assign(model, window.cut(items).values)
     else:
         returned = of_type(plugin.assign(model, window.cut(items), context), Clustering)
-    membership = _checked_membership(returned, window.shape[0], None)
-    notes = list(found.notes)
+    membership = Membership.checked(returned.membership, window.shape[0], None)
+    core, notes = membership.as_findings(window), list(found.notes)
     if len(unknown := np.flatnonzero(~known.kept)):
         notes.append(f"The model knows nothing of {matrix.describe(shared, unknown)}: ignored.")
     if absent := np.count_nonzero(known.positions < 0):
         notes.append(f"{absent} of the model's {shared} are not given: treated as missing.")
-    values = {"k": membership.shape[1], "axis": axis, "transform": fitted.transform.name}
+    values = {"k": membership.shares.shape[1], "axis": axis, "transform": fitted.transform.name}
     return Outcome(
         Findings(
             values={**returned.values, **values},
-            arrays=as_given(put_back_all(window, returned.arrays | _core_arrays(membership)), axis),
+            arrays=as_given(put_back_all(window, dict(returned.arrays)) | core.arrays, axis),
             names=returned.names,
-            notes=[*notes, *returned.notes],
+            notes=[*notes, *returned.notes, *core.notes],
             converged=returned.converged,
         )
     )
@@ -130,19 +131,3 @@ def _summary(
 
 def _in_rows(matrix: Matrix, axis: Axis) -> Matrix:
     return matrix.transposed() if axis == "columns" else matrix
-
-
-def _core_arrays(membership: Floats) -> dict[str, Array]:
-    labels, placed = np.full(len(membership), -1), ~np.isnan(membership).all(axis=1)
-    if placed.any():
-        labels[placed] = membership[placed].argmax(axis=1)
-    return {"labels": Array(labels, ("row",)), "membership": Array(membership, ("row", "cluster"))}
-
-
-def _checked_membership(returned: Clustering, items: int, k: int | None) -> Floats:
-    shape = (items, k or np.shape(returned.membership)[-1])
-    membership = of_shape("membership", returned.membership, shape, finite=False)
-    placed = membership[~np.isnan(membership).all(axis=1)]
-    if (placed < 0).any() or not np.allclose(placed.sum(axis=1), 1, atol=1e-5):
-        raise PluginError("each row of membership must be non-negative and sum to 1")
-    return membership

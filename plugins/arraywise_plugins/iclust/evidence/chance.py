@@ -3,6 +3,7 @@
 Chance is what the items do once their values are shuffled, so no distribution is assumed.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,18 @@ from numpy.typing import NDArray
 from scipy.special import gammaln, log_ndtr, ndtri, ndtri_exp, rel_entr
 
 from arraywise_core import Floats, Ints
-from arraywise_plugins.iclust.arrays import Singles
-from arraywise_plugins.iclust.information.ranks import Ranks
-from arraywise_plugins.iclust.similarity.graphs import tiles
+from arraywise_plugins.iclust.arrays import Positions, Singles, by_chunks, members_of
+from arraywise_plugins.iclust.similarity.candidates import likely_related
 from arraywise_plugins.iclust.similarity.profiles import Profiles
+from arraywise_plugins.jit import frozen, kernel
 from arraywise_plugins.kmeans import sums_by_label
 
 SIGNIFICANCE = 0.01
 _MOST_SHUFFLED_ROWS, _FEWEST_SHUFFLED_ROWS, _MOST_SHUFFLED_CELLS = 2048, 512, 1 << 17
 # Statistics this close are taken for a tie, which counts against the item.
 _TIE = 1e-3
+# Of many profiles, an item is offered this many that go with or against it.
+_OFFERED = 8
 
 
 class Members(NamedTuple):
@@ -30,7 +33,8 @@ class Members(NamedTuple):
 
     @classmethod
     def of(cls, profiles: Profiles, signs: Floats) -> "Members":
-        scores = profiles.rows.standardised() * signs.astype(np.float32)[:, None]
+        scores = profiles.rows.standardised()
+        scores *= signs.astype(np.float32)[:, None]
         return cls(scores, (~profiles.rows.gaps).astype(np.float32))
 
     def take(self, rows: Ints) -> "Members":
@@ -51,24 +55,24 @@ class Members(NamedTuple):
 class Null(NamedTuple):
     """What shuffled items reach against each of some profiles."""
 
-    statistics: Floats
+    statistics: Singles
     """Profiles by shuffled items, ascending."""
     highest: Floats
     """For each item, the z of the one best arrangement of its values."""
 
-    def z(self, statistics: Floats, rows: Ints, profile: int) -> Floats:
+    def z(self, statistics: Floats, rows: Ints, profiles: Ints) -> Floats:
         """Standard normal under chance. Past the shuffled items it grows in proportion."""
-        null = self.statistics[profile]
-        above = len(null) - np.searchsorted(null, statistics - _TIE)
-        z = -ndtri((above + 1) / (len(null) + 2))
-        stretch = np.maximum(statistics / max(null[-1], 1), 1)
+        count = self.statistics.shape[1]
+        above = count - _places(frozen(self.statistics), frozen(profiles), statistics - _TIE)
+        z = -ndtri((above + 1) / (count + 2))
+        stretch = np.maximum(statistics / np.maximum(self.statistics[profiles, -1], 1), 1)
         return np.asarray(np.minimum(z * stretch, self.highest[rows]))
 
     def statistic_at(self, z: Floats) -> Floats:
         """The inverse, for one z to each profile."""
         count = self.statistics.shape[1]
         place = np.ceil(np.exp(log_ndtr(z)) * (count + 2)).astype(int) - 2
-        at = self.statistics[np.arange(len(z)), place.clip(0, count - 1)] + _TIE
+        at = self.statistics[np.arange(len(z)), place.clip(0, count - 1)].astype(float) + _TIE
         return np.where(place < 0, -np.inf, at * np.maximum(z / -ndtri(1 / (count + 2)), 1))
 
 
@@ -85,24 +89,31 @@ class Chance(NamedTuple):
         mixed = np.take_along_axis(drawn, (rng.random(drawn.shape) + gaps).argsort(axis=1), axis=1)
         np.put_along_axis(drawn, gaps.argsort(axis=1, kind="stable"), mixed, axis=1)
         # Ties leave few arrangements, and rare ones would escape the shuffled rows.
-        ranks = Ranks.of(values)
-        most_tied = np.array([np.bincount(row[row >= 0]).max() for row in ranks.level])
+        most_tied = by_chunks(lambda rows: _most_tied(np.sort(values[rows])), *values.shape)
         is_tied = most_tied > 1
-        arrangements = gammaln(ranks.counts + 1) - gammaln(most_tied + 1)
+        arrangements = gammaln(profiles.rows.counts + 1) - gammaln(most_tied + 1)
         highest = np.where(is_tied, -ndtri_exp(-np.maximum(arrangements, np.log(2))), np.inf)
         return cls(profiles, Profiles.of(drawn, profiles.binned is not None), highest)
 
     def null(self, means: Profiles) -> Null:
-        return Null(
-            np.sort(against(self.shuffled, np.arange(self.shuffled.size), means).T), self.highest
-        )
+        def ascending(some: slice) -> Singles:
+            found = self.shuffled.statistics(np.arange(self.shuffled.size), means.take(some))
+            return np.sort(found.T.astype(np.float32, order="C"))
+
+        return Null(by_chunks(ascending, means.size, 8 * self.shuffled.size), self.highest)
 
     def left_out(self, labels: Ints, signs: Floats) -> Floats:
         """Each item's statistic against the mean of the other members; 0 if it has no cluster."""
         members, rows = Members.of(self.profiles, signs), np.flatnonzero(labels >= 0)
-        others = members.sums(labels).take(labels[rows]).less(members.take(rows))
-        found = np.zeros(len(labels))
-        found[rows] = self.profiles.paired_statistics(rows, others.means * signs[rows, None])
+        sums, found = members.sums(labels), np.zeros(len(labels))
+
+        def others(part: slice) -> Floats:
+            some = rows[part]
+            return np.asarray(
+                sums.take(labels[some]).less(members.take(some)).means * signs[some, None]
+            )
+
+        found[rows] = self.profiles.paired_statistics(rows, others)
         return found
 
     def evidence(self, labels: Ints, signs: Floats, null: Null, rng: np.random.Generator) -> Floats:
@@ -112,26 +123,24 @@ class Chance(NamedTuple):
         Under chance those tests are independent. The sum of their z (Stouffer's method) suits
         loose clusters and that of their p (Edgington's) sharp ones; the better p is doubled.
         """
-        members = Members.of(self.profiles, signs)
-        lists = [rng.permutation(rows) for rows in members_of(labels, len(null.statistics))]
-        found = np.zeros(len(lists))
-        if not (tested := [c for c, rows in enumerate(lists) if len(rows) > 1]):
-            return found
-        earlier = (members.take(lists[c][:-1]) for c in tested)
-        means = np.vstack(
-            [Members(*(np.cumsum(part, axis=0) for part in e)).means for e in earlier]
+        k = len(null.statistics)
+        order = np.concatenate([rng.permutation(rows) for rows in members_of(labels, k)])
+        means = _means_before(*Members.of(self.profiles, signs), order, labels[order])
+        later = np.flatnonzero(np.diff(labels[order]) == 0) + 1
+        if not len(rows := order[later]):
+            return np.zeros(k)
+        statistics = self.profiles.paired_statistics(
+            rows, lambda part: means[later[part]] * signs[rows[part], None]
         )
-        rows = np.concatenate([lists[c][1:] for c in tested])
-        statistics = np.zeros(len(labels))
-        statistics[rows] = self.profiles.paired_statistics(rows, means * signs[rows, None])
-        for c in tested:
-            z = null.z(statistics[lists[c][1:]], lists[c][1:], c)
-            by_p = len(z) * np.logaddexp.reduce(log_ndtr(-z)) - gammaln(len(z) + 1)
-            found[c] = -min(log_ndtr(-z.sum() / np.sqrt(len(z))), by_p) - np.log(2)
+        z, found = null.z(statistics, rows, labels[rows]), np.zeros(k)
+        tested, firsts, counts = np.unique(labels[rows], return_index=True, return_counts=True)
+        by_p = counts * np.logaddexp.reduceat(log_ndtr(-z), firsts) - gammaln(counts + 1)
+        by_z = log_ndtr(-np.add.reduceat(z, firsts) / np.sqrt(counts))
+        found[tested] = -np.minimum(by_z, by_p) - np.log(2)
         return found
 
 
-def crowding(statistics: Floats, null: Floats, items: int, samples: int) -> float:
+def crowding(statistics: Floats, null: Singles, items: int, samples: int) -> float:
     """-log p that so many items come as near to some profile as these members do to theirs.
 
     This is a G test of the items against the shuffled ones, at the best distance. It is corrected
@@ -161,16 +170,72 @@ def log_p_values(evidence: Floats, sizes: Ints, items: int) -> Floats:
     return np.asarray(np.minimum(cost + np.log(max(len(sizes), 1)) - evidence, 0))
 
 
-def against(profiles: Profiles, rows: Ints, means: Profiles) -> Floats:
-    parts = [profiles.statistics(some, means) for some in tiles(rows)]
-    return np.vstack(parts) if parts else np.empty((0, means.size))
+def offers(
+    profiles: Profiles, means: Profiles, rng: np.random.Generator
+) -> Callable[[slice], tuple[Positions, Floats]]:
+    """For some of the items: the means that each may belong to, and its statistic against those.
+
+    They are all of the means, unless those are many and not to be searched exhaustively.
+    """
+    everyone, listed = np.arange(profiles.size), None
+    if not means.exhaustive and means.size > 4 * _OFFERED:
+        listed = likely_related(profiles, everyone, means, _OFFERED, rng).clip(0)
+
+    def offered(rows: slice) -> tuple[Positions, Floats]:
+        if listed is not None:
+            return listed[rows], profiles.statistics(everyone[rows], means, listed[rows])
+        statistics = profiles.statistics(everyone[rows], means)
+        return np.broadcast_to(np.arange(means.size, dtype=np.int32), statistics.shape), statistics
+
+    return offered
 
 
-def members_of(labels: Ints, k: int) -> list[Ints]:
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.searchsorted(labels[order], np.arange(k + 1)))[1:-1]
+def offered_width(means: Profiles) -> int:
+    """What `offers` holds for each item, in cells."""
+    return 8 * (means.size if means.exhaustive else 4 * _OFFERED)
 
 
 def _drawn(shape: tuple[int, ...], rng: np.random.Generator) -> Ints:
     count = np.clip(_MOST_SHUFFLED_CELLS // shape[1], _FEWEST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS)
     return np.resize(rng.permutation(shape[0]), count)
+
+
+@kernel
+def _places(ascending: Singles, rows: Ints, values: Floats) -> Ints:
+    """How many entries of its own row are below each value."""
+    found = np.zeros(len(rows), np.int64)
+    for at in range(len(rows)):
+        high = ascending.shape[1]
+        while found[at] < high:
+            middle = (found[at] + high) // 2
+            if ascending[rows[at], middle] < values[at]:
+                found[at] = middle + 1
+            else:
+                high = middle
+    return found
+
+
+@kernel
+def _most_tied(ascending: Floats) -> Ints:
+    found = np.ones(len(ascending), np.int64)
+    for row in range(len(ascending)):
+        run = 1
+        for j in range(1, ascending.shape[1]):
+            run = run + 1 if ascending[row, j] == ascending[row, j - 1] else 1
+            found[row] = max(found[row], run)
+    return found
+
+
+@kernel
+def _means_before(scores: Singles, seen: Singles, order: Ints, labels: Ints) -> Singles:
+    """For each item in the order, the mean of those before it that have its label."""
+    means = np.empty((len(order), scores.shape[1]), np.float32)
+    sums, counts = np.empty(scores.shape[1], np.float32), np.empty(scores.shape[1], np.float32)
+    for at, item in enumerate(order):
+        if at == 0 or labels[at] != labels[at - 1]:
+            sums[:], counts[:] = 0, 0
+        for j in range(len(sums)):
+            means[at, j] = sums[j] / counts[j]
+            sums[j] += scores[item, j]
+            counts[j] += seen[item, j]
+    return means

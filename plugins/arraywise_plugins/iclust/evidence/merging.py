@@ -9,9 +9,11 @@ import numpy as np
 from scipy.special import xlogy
 
 from arraywise_core import Bools, Floats, Ints
-from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE, Members, members_of
+from arraywise_plugins.iclust.arrays import Positions, Singles, chunks, members_of
+from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE, Members
 from arraywise_plugins.iclust.search.pieces import numbered
-from arraywise_plugins.iclust.similarity.correlation import UnitRows
+from arraywise_plugins.iclust.similarity.cells import Cells
+from arraywise_plugins.iclust.similarity.correlation import UnitRows, products_at
 from arraywise_plugins.iclust.similarity.profiles import Profiles
 
 # Cutting an even spread in two gains exactly what it costs, so a cut must gain this much more for
@@ -24,6 +26,7 @@ _MOST_MEMBERS_WEIGHED = 128
 _NOISY, _NOTABLE_SHARE = 1.5, 0.03
 # A profile that correlates this well with another is part of a continuum.
 _SHADES_INTO = 0.5
+_PROBES = 8
 
 
 def merged(
@@ -39,49 +42,52 @@ def merged(
     sums, labels = members.sums(labels), labels.copy()
     is_open = np.ones(len(lists), bool) if may_mirror is None else may_mirror.copy()
 
-    def evidence(tasks: list[tuple[int, Members]]) -> Floats:
+    def evidence(pieces: Ints, wholes: Members) -> Floats:
         """Of each piece's members, for a profile whose sums include them."""
-        some = [lists[piece][:_MOST_MEMBERS_WEIGHED] for piece, _ in tasks]
-        means = [
-            whole.less(members.take(r)).means for r, (_, whole) in zip(some, tasks, strict=True)
-        ]
-        found = profiles.paired_statistics(np.concatenate(some), np.vstack(means)).clip(0) ** 2 / 2
-        counts = np.array([len(rows) for rows in some])
-        sizes = np.array([len(lists[piece]) for piece, _ in tasks])
-        return np.asarray(np.add.reduceat(found, np.cumsum(counts) - counts) * sizes / counts)
+        some = [lists[piece][:_MOST_MEMBERS_WEIGHED] for piece in pieces.tolist()]
+        rows, counts = np.concatenate(some), np.minimum(sizes[pieces], _MOST_MEMBERS_WEIGHED)
+        whole = np.repeat(np.arange(len(pieces)), counts)
+        statistics = profiles.paired_statistics(
+            rows, lambda part: wholes.take(whole[part]).less(members.take(rows[part])).means
+        )
+        found = np.add.reduceat(statistics.clip(0) ** 2 / 2, np.cumsum(counts) - counts)
+        return np.asarray(found * sizes[pieces] / counts)
 
-    def alone(piece: int) -> tuple[int, Members]:
-        return piece, Members(sums.scores[piece], sums.seen[piece])
-
-    def beside(piece: int, other: int) -> tuple[int, Members]:
-        scores = sums.scores[piece] + direction * sums.scores[other]
-        return piece, Members(scores, sums.seen[piece] + sums.seen[other])
-
-    own, changed = np.zeros(len(lists)), np.flatnonzero(is_open).tolist()
-    refused: set[tuple[int, int]] = set()
-    while pairs := _disjoint(
-        [p for p in _nearest_pairs(sums, is_open, direction) if p not in refused]
-    ):
-        tasks = [beside(*pair[::way]) for pair in pairs for way in (1, -1)]
-        found = evidence([*map(alone, changed), *tasks])
+    own, changed = np.zeros(len(lists)), np.flatnonzero(is_open)
+    sizes, refused = np.array([*map(len, lists)]), set[tuple[int, int]]()
+    while True:
+        nearest = _nearest_pairs(sums, is_open, direction, profiles.exhaustive)
+        listed = [pair for pair in dict.fromkeys(nearest) if pair not in refused]
+        # Among thousands of pieces there is no time for a round to each that a large one takes in.
+        if not (listed := _disjoint(listed) if profiles.exhaustive else listed):
+            return numbered(labels), signs
+        pairs = np.array(listed)
+        pieces, others = np.append(changed, pairs), sums.take(pairs[:, ::-1].ravel())
+        wholes = sums.take(pieces)
+        wholes.scores[len(changed) :] += direction * others.scores
+        wholes.seen[len(changed) :] += others.seen
+        found = evidence(pieces, wholes)
         own[changed], joint = found[: len(changed)], found[len(changed) :].reshape(-1, 2)
-        sizes = np.array([[len(lists[piece]) for piece in pair] for pair in pairs])
-        cost = -xlogy(sizes, sizes / sizes.sum(axis=1, keepdims=True)).sum(axis=1)
-        gains = (joint - own[np.array(pairs)]).sum(axis=1) + cost + _SURPLUS * sizes.min(axis=1)
-        gains += np.log(sizes.sum(axis=1) / SIGNIFICANCE)
-        refused |= {pair for pair, gain in zip(pairs, gains, strict=True) if gain <= 0}
-        changed, used = [], set[int]()
-        for at in np.argsort(-gains / sizes.min(axis=1), kind="stable")[: np.sum(gains > 0)]:
-            if used.isdisjoint(pairs[at]):
-                a, b = pairs[at]
-                sums.scores[a], sums.seen[a] = beside(a, b)[1]
-                labels[lists[b]], signs[lists[b]], is_open[b] = a, direction, False
-                lists[a] = rng.permutation(np.concatenate([lists[a], lists[b]]))
-                used |= {a, b}
-                changed.append(a)
-                is_open[a] = may_mirror is None
-        refused = {pair for pair in refused if used.isdisjoint(pair)}
-    return numbered(labels), signs
+        both, fewer = sizes[pairs].sum(axis=1), sizes[pairs].min(axis=1)
+        cost = -xlogy(sizes[pairs], sizes[pairs] / both[:, None]).sum(axis=1)
+        gains = (joint - own[pairs]).sum(axis=1) + cost + _SURPLUS * fewer
+        gains += np.log(both / SIGNIFICANCE)
+        refused |= {pair for pair, gain in zip(listed, gains, strict=True) if gain <= 0}
+        taken: dict[int, list[Ints]] = {}
+        for a, b in pairs[np.argsort(-gains / fewer, kind="stable")[: np.sum(gains > 0)]].tolist():
+            if not profiles.exhaustive and sizes[a] < sizes[b]:
+                a, b = b, a
+            if is_open[a] and is_open[b] and b not in taken:
+                sums.scores[a] += direction * sums.scores[b]
+                sums.seen[a] += sums.seen[b]
+                labels[lists[b]], signs[lists[b]] = a, direction
+                is_open[a], is_open[b] = may_mirror is None, False
+                taken.setdefault(a, [lists[a]]).append(lists[b])
+        for a, parts in taken.items():
+            lists[a] = rng.permutation(np.concatenate(parts))
+            sizes[a] = len(lists[a])
+        changed = np.array([*taken], np.int64)
+        refused = {pair for pair in refused if taken.keys().isdisjoint(pair)}
 
 
 def merged_without_noisy_samples(
@@ -91,47 +97,72 @@ def merged_without_noisy_samples(
 
     Each merge shows more of that noise, so this repeats while any are merged.
     """
-    scores = np.where(profiles.rows.gaps, np.nan, profiles.rows.scores)
-    weights, rows = np.ones(scores.shape[1]), np.flatnonzero(labels >= 0)
+    unit = profiles.rows
+    weights = np.ones(unit.scores.shape[1])
     while labels.max() > 0:
-        members = Members.of(profiles, np.ones(len(labels)))
-        own = members.take(rows)
-        residuals = own.scores - members.sums(labels).means[labels[rows]]
-        variances = np.nansum(own.seen * residuals**2, axis=0) / np.maximum(own.seen.sum(axis=0), 1)
+        variances = _variances_about_profiles(profiles, labels)
         usual = max(np.median(variances), 1e-12)
         is_noisy = variances > max(_NOISY * usual, _NOTABLE_SHARE * variances.sum())
         if not is_noisy.any():
             break
         weights[is_noisy] *= np.sqrt(usual / variances[is_noisy])
-        centres = np.nansum(scores * weights**2, axis=1) / (~np.isnan(scores) @ weights**2)
-        profiles = profiles.alike((scores - centres[:, None]) * weights)
+        centres = unit.scores @ weights**2 / (~unit.gaps @ weights**2)
+        profiles = profiles.alike(
+            np.where(unit.gaps, np.nan, (unit.scores - centres[:, None]) * weights)
+        )
         earlier, labels = labels.max(), merged(profiles, labels, rng)[0]
         if labels.max() == earlier:
             break
     return labels
 
 
-def stands_alone(means: UnitRows) -> Bools:
+def _variances_about_profiles(profiles: Profiles, labels: Ints) -> Floats:
+    members, rows = Members.of(profiles, np.ones(len(labels))), np.flatnonzero(labels >= 0)
+    means = members.sums(labels).means
+    squares, counts = np.zeros((2, means.shape[1]))
+    for part in chunks(len(rows), means.shape[1]):
+        own = members.take(rows[part])
+        squares += np.nansum(own.seen * (own.scores - means[labels[rows[part]]]) ** 2, axis=0)
+        counts += own.seen.sum(axis=0)
+    return np.asarray(squares / np.maximum(counts, 1))
+
+
+def stands_alone(means: Profiles) -> Bools:
     """Whether a profile is unlike all the others, mirror images apart. The opposite phases of a
     cycle are not, and joining them would leave the cycle folded."""
-    correlations = means.scores @ means.scores.T
-    np.fill_diagonal(correlations, 0)
-    return np.asarray(correlations.max(axis=1) < _SHADES_INTO)
+    return np.asarray(~(_nearest_other(means.rows.scores, 1, means.exhaustive)[1] >= _SHADES_INTO))
 
 
-def has_opposite(means: UnitRows) -> Bools:
-    return np.asarray((means.scores @ means.scores.T).min(axis=1) < -_SHADES_INTO)
+def has_opposite(means: Profiles) -> Bools:
+    return np.asarray(_nearest_other(means.rows.scores, -1, means.exhaustive)[1] > _SHADES_INTO)
 
 
-def _nearest_pairs(sums: Members, is_open: Bools, direction: int) -> list[tuple[int, int]]:
+def nearest_profiles(queries: Singles, scores: Singles, count: int, exhaustive: bool) -> Positions:
+    if exhaustive:
+        return Cells.whole(scores, False).nearest(queries, count)
+    # The same profiles must give the same answer, or merging would never run out of pairs to try.
+    cells = Cells.of(scores, len(queries), False, np.random.default_rng(0))
+    return cells.nearest(queries, count, _PROBES)
+
+
+def _nearest_other(scores: Singles, direction: int, exhaustive: bool) -> tuple[Ints, Singles]:
+    """The profile most like each, or most like its mirror image, and how like; or -1 and NaN."""
+    queries = np.float32(direction) * scores
+    first, second = nearest_profiles(queries, scores, 2, exhaustive).T
+    others = np.where(first == np.arange(len(scores)), second, first)
+    return others.astype(np.int64), products_at(queries, scores, others[:, None])[:, 0]
+
+
+def _nearest_pairs(
+    sums: Members, is_open: Bools, direction: int, exhaustive: bool
+) -> list[tuple[int, int]]:
     """Each piece with the one whose profile is most like its own, the closest pairs first."""
     if len(pieces := np.flatnonzero(is_open)) < 2:
         return []
     scores = UnitRows.of(sums.take(pieces).means).scores
-    correlations = direction * scores @ scores.T
-    np.fill_diagonal(correlations, -np.inf)
-    pairs = np.sort(np.column_stack([pieces, pieces[correlations.argmax(axis=1)]]))
-    return [(a, b) for a, b in pairs[np.argsort(-correlations.max(axis=1), kind="stable")].tolist()]
+    others, correlations = _nearest_other(scores, direction, exhaustive)
+    order = np.argsort(-correlations, kind="stable")[: np.sum(others >= 0)]
+    return [(a, b) for a, b in np.sort(np.column_stack([pieces, pieces[others]]))[order].tolist()]
 
 
 def _disjoint(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -10,15 +10,16 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from arraywise_core import Bools, Context, Floats, Ints
+from arraywise_plugins.iclust.arrays import Singles, by_chunks, chunks, members_of
 from arraywise_plugins.iclust.evidence.chance import (
     SIGNIFICANCE,
     Chance,
     Members,
     Null,
-    against,
     crowding,
     log_p_values,
-    members_of,
+    offered_width,
+    offers,
 )
 from arraywise_plugins.iclust.evidence.merging import (
     has_opposite,
@@ -28,12 +29,14 @@ from arraywise_plugins.iclust.evidence.merging import (
 )
 from arraywise_plugins.iclust.evidence.outliers import merged_without_wild_cells
 from arraywise_plugins.iclust.search.pieces import communities, numbered, pieces_of
+from arraywise_plugins.iclust.similarity.neighbours import among
 from arraywise_plugins.iclust.similarity.profiles import Profiles
 from arraywise_plugins.kmeans import sums_by_label
 
 # Somewhat finer than modularity, since pieces can be merged but not split.
 _RESOLUTION = 2.0
 _MOST_ROUNDS, _SETTLED_SHARE = 15, 0.02
+_MOST_LARGE_PIECES = 128
 
 
 class Modules(NamedTuple):
@@ -66,9 +69,9 @@ class Ties(NamedTuple):
     def of(cls, chance: Chance, labels: Ints, signs: Floats) -> "Ties":
         means = chance.profiles.alike(Members.of(chance.profiles, signs).sums(labels).means)
         null, statistics = chance.null(means), chance.left_out(labels, signs)
-        lists = members_of(labels, means.size)
-        typical = [null.z(statistics[rows], rows, c).mean() for c, rows in enumerate(lists)]
-        return cls(means, null, statistics, np.array(typical), np.array([*map(len, lists)]))
+        rows = np.flatnonzero(labels >= 0)
+        sizes, z = np.bincount(labels[rows]), null.z(statistics[rows], rows, labels[rows])
+        return cls(means, null, statistics, np.bincount(labels[rows], z) / sizes, sizes)
 
     def thresholds(self, unrelated: float, rivals: int, opposites: Bools) -> tuple[Floats, Floats]:
         """The statistic from which an item belongs: it is then likelier a member than one of the
@@ -144,7 +147,7 @@ def find_modules(
         return Modules(labels, signs, labels, np.zeros(0, bool), np.zeros(0, bool))
 
     def may_mirror() -> Bools:
-        alone = stands_alone(profiles.alike(Members.of(profiles, signs).sums(labels).means).rows)
+        alone = stands_alone(profiles.alike(Members.of(profiles, signs).sums(labels).means))
         return alone if opposite == "auto" else np.full(len(alone), opposite == "together")
 
     joined, turned = merged(profiles, labels, rng, may_mirror())
@@ -152,13 +155,13 @@ def find_modules(
         opposite = "apart"
     else:
         labels, signs = joined, turned
-    modules = _with_every_member(chance, labels, signs, may_mirror())
+    modules = _with_every_member(chance, labels, signs, may_mirror(), rng)
     # Unrelated members make a module look looser, and so let others in: repeat while many leave.
     for _ in range(_MOST_ROUNDS):
         if np.mean(modules.labels[labels >= 0] < 0) < _SETTLED_SHARE or not modules.k:
             break
         labels = modules.labels
-        modules = _with_every_member(chance, labels, modules.signs, modules.takes_opposites)
+        modules = _with_every_member(chance, labels, modules.signs, modules.takes_opposites, rng)
     return modules
 
 
@@ -166,19 +169,33 @@ def _large_pieces(
     profiles: Profiles, graph: csr_array, rows: Ints, rng: np.random.Generator
 ) -> Ints:
     """Communities, after which each item moves to the mean of others that it is most like."""
-    labels = communities(graph[rows][:, rows], len(rows) / _RESOLUTION, rng)
-    scores, place = profiles.rows.scores[rows], np.arange(len(rows))
+    labels = communities(among(graph, rows), len(rows) / _RESOLUTION, rng)
+    scores = profiles.rows.scores[rows]
+    if not profiles.exhaustive and labels.max() >= _MOST_LARGE_PIECES:
+        # Items without links are each alone. The smallest start out as one.
+        labels = np.minimum(
+            np.argsort(np.argsort(-np.bincount(labels), kind="stable")), _MOST_LARGE_PIECES
+        )[labels]
     for _ in range(_MOST_ROUNDS):
-        sums = sums_by_label(scores, labels, labels.max() + 1)
-        products, squares = scores @ sums.T, np.tile((sums**2).sum(axis=1), (len(rows), 1))
-        squares[place, labels] += 1 - 2 * products[place, labels]
-        products[place, labels] -= 1
-        best = (products / np.sqrt(np.maximum(squares, 0.01))).argmax(axis=1)
+        best = _most_alike(scores, labels)
         if np.array_equal(best, labels):
             break
         # If all moved at once, they could swap places for ever.
         labels = numbered(np.where(rng.random(len(rows)) < 0.7, best, labels))
     return labels
+
+
+def _most_alike(scores: Singles, labels: Ints) -> Ints:
+    sums = sums_by_label(scores, labels, labels.max() + 1)
+
+    def best(rows: slice) -> Ints:
+        products, own = scores[rows] @ sums.T, (np.arange(len(labels[rows])), labels[rows])
+        squares = np.tile((sums**2).sum(axis=1), (len(products), 1))
+        squares[own] += 1 - 2 * products[own]
+        products[own] -= 1
+        return np.asarray((products / np.sqrt(np.maximum(squares, 0.01))).argmax(axis=1))
+
+    return by_chunks(best, len(scores), 8 * len(sums))
 
 
 def _real_cores(chance: Chance, labels: Ints, rng: np.random.Generator) -> Ints:
@@ -194,25 +211,35 @@ def _real_cores(chance: Chance, labels: Ints, rng: np.random.Generator) -> Ints:
     return numbered(np.where(np.isin(cores.labels, real), cores.labels, -1))
 
 
-def _with_every_member(chance: Chance, cores: Ints, signs: Floats, opposites: Bools) -> Modules:
+def _with_every_member(
+    chance: Chance, cores: Ints, signs: Floats, opposites: Bools, rng: np.random.Generator
+) -> Modules:
     """Keep each item that belongs where it is, and offer the others every module."""
-    ties, rows = Ties.of(chance, cores, signs), np.arange(len(cores))
-    signed = against(chance.profiles, rows, ties.means)
-    placed = np.flatnonzero(cores >= 0)
-    signed[placed, cores[placed]] = (ties.statistics * signs)[placed]
+    ties, parts = Ties.of(chance, cores, signs), []
+    offered = offers(chance.profiles, ties.means, rng)
+    for rows in chunks(len(cores), offered_width(ties.means)):
+        # The first column is the item's own module, without the item.
+        modules, signed = offered(rows)
+        own = np.where(cores[rows] >= 0, (ties.statistics * signs)[rows], signed[:, 0])[:, None]
+        home = np.where(cores[rows] >= 0, cores[rows], modules[:, 0])[:, None].astype(np.int32)
+        signed = np.hstack([own, np.where(modules == home, own, signed)], dtype=np.float32)
+        parts.append((np.hstack([home, modules]), signed))
+    modules, signed = map(np.vstack, zip(*parts, strict=True))
     # Half of the unrelated items do worse than the median of the shuffled ones (Storey, 2002).
-    shuffled = against(chance.shuffled, np.arange(chance.shuffled.size), ties.means)
-    best_fits = np.maximum(signed.max(axis=1), np.where(signs < 0, -signed[rows, cores], -np.inf))
-    unrelated = max(2 * int(np.sum(best_fits < np.median(shuffled.max(axis=1)))), 1)
+    offered, width = offers(chance.shuffled, ties.means, rng), offered_width(ties.means)
+    shuffled = by_chunks(lambda rows: offered(rows)[1].max(axis=1), chance.shuffled.size, width)
+    best_fits = np.maximum(signed.max(axis=1), np.where(signs < 0, -signed[:, 0], -np.inf))
+    unrelated = max(2 * int(np.sum(best_fits < np.median(shuffled))), 1)
     along, opposed = ties.thresholds(unrelated, len(opposites), opposites)
-    belongs = (signed >= along) | (-signed >= opposed)
-    belongs[placed, cores[placed]] |= ties.statistics[placed] >= along[cores[placed]]
-    statistics = np.where(-signed >= opposed, -signed, signed)
-    best = np.where(belongs, statistics, -np.inf).argmax(axis=1)
-    labels = np.where((cores >= 0) & belongs[rows, cores], cores, best)
-    labels[~belongs.any(axis=1)] = -1
-    signs = np.where((labels >= 0) & opposites[labels] & (signed[rows, labels] < 0), -1.0, 1.0)
+    is_opposite = -signed >= opposed[modules]
+    belongs = is_opposite | (signed >= along[modules])
+    stays = (cores >= 0) & (belongs[:, 0] | (ties.statistics >= along[cores]))
+    best = np.where(belongs, np.where(is_opposite, -signed, signed), -np.inf).argmax(axis=1)
+    chosen = np.arange(len(cores)), np.where(stays, 0, best)
+    labels = np.where(stays | belongs.any(axis=1), modules[chosen], -1).astype(np.int64)
+    signs = np.where((labels >= 0) & opposites[labels] & (signed[chosen] < 0), -1.0, 1.0)
     used = np.isin(np.arange(len(opposites)), labels)
-    nearest = np.where(labels >= 0, labels, np.where(used, signed, -np.inf).argmax(axis=1))
-    is_opposed = opposites & has_opposite(ties.means.rows)
+    nearest = modules[chosen[0], np.where(used[modules], signed, -np.inf).argmax(axis=1)]
+    nearest = np.where(labels >= 0, labels, np.where(used[nearest], nearest, used.argmax()))
+    is_opposed = opposites & has_opposite(ties.means)
     return Modules(numbered(labels), signs, numbered(nearest), opposites[used], is_opposed[used])

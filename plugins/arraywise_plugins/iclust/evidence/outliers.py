@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import bdtrc
 
 from arraywise_core import Bools, Floats, Ints
-from arraywise_plugins.iclust.arrays import Singles
-from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE, Members, members_of
-from arraywise_plugins.iclust.evidence.merging import merged
+from arraywise_plugins.iclust.arrays import Singles, chunks
+from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE, Members
+from arraywise_plugins.iclust.evidence.merging import merged, nearest_profiles
 from arraywise_plugins.iclust.information.ranks import Ranks
 from arraywise_plugins.iclust.similarity.correlation import UnitRows
 from arraywise_plugins.iclust.similarity.profiles import Profiles
@@ -32,6 +32,8 @@ _WILD = 3.5
 _MOST_WILD_SHARE = 0.05
 # Wild cells split small pieces from a module; and the rest of such a row follows it this closely.
 _PARENT_OVER_PIECE, _FOLLOWS = 2, 0.7
+# Of very many pieces, the parent is looked for among this many of the nearest.
+_PARENTS_TRIED = 32
 
 
 def aberrant_samples(values: Floats, by_information: bool) -> Bools:
@@ -84,23 +86,29 @@ def merged_without_wild_cells(profiles: Profiles, labels: Ints, rng: np.random.G
 
 def _wild_cells(profiles: Profiles, labels: Ints) -> Bools:
     """Of the pieces in which most members follow a larger piece but for one cell."""
-    members, lists = (
-        Members.of(profiles, np.ones(len(labels))),
-        members_of(labels, labels.max() + 1),
-    )
-    means, sizes = UnitRows.of(members.sums(labels).means), np.array([*map(len, lists)])
-    wild, samples = np.zeros(members.scores.shape, bool), members.scores.shape[1]
-    for piece, rows in enumerate(lists):
-        if not len(larger := np.flatnonzero(sizes >= _PARENT_OVER_PIECE * len(rows))):
-            continue
-        parent = larger[(means.scores[larger] @ means.scores[piece]).argmax()]
-        seen = ~(profiles.rows.gaps[rows] | means.gaps[parent])
-        where, is_wild = _wildest(members.scores[rows], means.scores[parent], seen)
-        alike = np.bincount(where[is_wild], minlength=samples)
-        by_chance = bdtrc(alike - 1, len(rows) + sizes[parent], _MOST_WILD_SHARE)
-        is_wild &= by_chance[where] > SIGNIFICANCE / samples
-        if is_wild.mean() >= 0.5:
-            wild[rows[is_wild], where[is_wild]] = True
+    members, sizes = Members.of(profiles, np.ones(len(labels))), np.bincount(labels[labels >= 0])
+    means, samples = UnitRows.of(members.sums(labels).means), members.scores.shape[1]
+    if profiles.exhaustive:
+        near = np.argsort(-means.scores @ means.scores.T, axis=1)
+    else:
+        near = nearest_profiles(means.scores, means.scores, _PARENTS_TRIED, False).astype(np.int64)
+    is_larger = (near >= 0) & (sizes[near] >= _PARENT_OVER_PIECE * sizes[:, None])
+    parents = near[np.arange(len(near)), is_larger.argmax(axis=1)]
+    rows = np.flatnonzero((labels >= 0) & np.asarray(is_larger.any(axis=1))[labels])
+    wild = np.zeros(members.scores.shape, bool)
+    if not len(rows):
+        return wild
+    pieces, where, is_wild = labels[rows], np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
+    for part in chunks(len(rows), 4 * samples):
+        parent = means.take(parents[pieces[part]])
+        seen = ~(profiles.rows.gaps[rows[part]] | parent.gaps)
+        where[part], is_wild[part] = _wildest(members.scores[rows[part]], parent.scores, seen)
+    cells = pieces * samples + where
+    alike = np.bincount(cells, is_wild).astype(np.int64)[cells]
+    by_chance = bdtrc(alike - 1, (sizes + sizes[parents])[pieces], _MOST_WILD_SHARE)
+    is_wild &= by_chance > SIGNIFICANCE / samples
+    is_wild &= (np.bincount(pieces, is_wild, len(sizes)) >= sizes / 2)[pieces]
+    wild[rows[is_wild], where[is_wild]] = True
     return wild
 
 

@@ -8,10 +8,11 @@ it becomes (Hennig, 2007), pooled over the halves.
 import numpy as np
 
 from arraywise_core import Bools, Context, Floats, Ints
-from arraywise_plugins.iclust.evidence.chance import members_of
+from arraywise_plugins.iclust.arrays import members_of
 from arraywise_plugins.iclust.information.counting import Binned
 from arraywise_plugins.iclust.limits import FEWEST_VALUES
-from arraywise_plugins.iclust.search.pieces import between
+from arraywise_plugins.iclust.search.pieces import within
+from arraywise_plugins.iclust.similarity.candidates import in_turn
 from arraywise_plugins.iclust.similarity.graphs import Neighbourhoods, links_of_tile, tiles
 from arraywise_plugins.iclust.similarity.interactions import Interactions
 from arraywise_plugins.iclust.similarity.neighbours import degrees
@@ -33,9 +34,8 @@ def stability(
     if relations.around is None or samples <= FEWEST_VALUES:
         return np.full(k, np.nan)
     graph = relations.graph(kept)
-    cohesion = (
-        between(graph, labels).diagonal() / np.bincount(labels) / (degrees(graph).mean() or 1)
-    )
+    cohesion = within(graph, labels) / np.bincount(labels) / (degrees(graph).mean() or 1)
+    del graph
     wanted = min(len(kept), _TRIALS_OF_CLUSTER * k)
     count = min(len(kept), max(-(-wanted // _HALVES), _PAIRS_IN_HALF // len(kept)))
     # Every cluster gets the same number of trials, as far as its members go.
@@ -52,10 +52,10 @@ def stability(
         around.together[kept],
         around.signals is not None,
     )
-    shared = relations.values[kept], settings, relations.k
-    votes = []
+    shared = relations.values, kept, (*settings, around.profiles.exhaustive), relations.k
+    votes, searches = [], [context.rng(7, half) for half in range(_HALVES)]
     for vote in context.stream(
-        _relinked, zip(halves, asked, strict=True), *shared, labels, cohesion
+        _relinked, zip(halves, asked, searches, strict=True), *shared, labels, cohesion
     ):
         votes.append(vote)
         context.progress("stability", len(votes) / _HALVES)
@@ -72,25 +72,29 @@ def stability(
 
 
 def _relinked(
-    task: tuple[Ints, Ints],
+    task: tuple[Ints, Ints, np.random.Generator],
     values: Floats,
-    settings: tuple[bool, Bools, bool],
+    kept: Ints,
+    settings: tuple[bool, Bools, bool, bool],
     k: int | None,
     labels: Ints,
     cohesion: Floats,
 ) -> Ints:
     """The cluster of each item that is asked about; one past the last if it has no link left."""
-    (half, asked), sizes, votes = task, np.bincount(labels), []
-    around = Neighbourhoods.of(values[:, half], *settings)
-    for rows in tiles(asked):
+    (half, asked, rng), sizes, votes = task, np.bincount(labels), []
+    around = Neighbourhoods.of(values[np.ix_(kept, half)], *settings).searched(asked, rng, in_turn)
+    for rows in around.tiles(asked):
         links = links_of_tile(rows, around).weights(k).tocoo()
-        cells = links.row * len(sizes) + labels[links.col]
-        linked = np.bincount(cells, links.data, len(rows) * len(sizes)).reshape(len(rows), -1)
-        total = linked.sum(axis=1, keepdims=True)
-        gains = np.where(
-            linked > 0, (2 * linked / np.maximum(total, 1e-20) - cohesion) / sizes, -np.inf
+        cells, cell = np.unique(
+            links.row * np.int64(len(sizes)) + labels[links.col], return_inverse=True
         )
-        votes.append(np.where(total[:, 0] > 0, gains.argmax(axis=1), len(sizes)))
+        linked, (row, cluster) = np.bincount(cell, links.data), np.divmod(cells, len(sizes))
+        shares = linked / np.maximum(np.bincount(row, linked), 1e-20)[row]
+        order = np.lexsort(((cohesion[cluster] - 2 * shares) / sizes[cluster], row))
+        order = order[linked[order] > 0]
+        best = order[np.diff(row[order], prepend=-1) > 0]
+        votes.append(np.full(len(rows), len(sizes)))
+        votes[-1][row[best]] = cluster[best]
     return np.concatenate(votes)
 
 

@@ -1,8 +1,9 @@
 """Counts contingency tables for a tile of rows at once, and turns them into information."""
 
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import combinations, product
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from arraywise_core import Ints
 from arraywise_plugins.iclust.arrays import Codes, Positions, Singles, aligned
 from arraywise_plugins.iclust.information.extrapolation import CountTable, count_table
-from arraywise_plugins.iclust.information.lanes import TILE, add_row, count_matches
+from arraywise_plugins.iclust.information.lanes import TILE, add_row, count_matches, count_ones
 from arraywise_plugins.jit import frozen, kernel
 
 # With fewer samples to a cell of the table than this, extrapolation no longer removes the bias.
@@ -19,25 +20,49 @@ FEWEST_SAMPLES_IN_CELL = 1.25
 _SAMPLES_IN_PASS = 128
 
 
-class Binned(NamedTuple):
+@dataclass(frozen=True)
+class Binned:
     """Rows cut into bins. Each estimate uses the samples that all of its rows have.
 
     `margin` takes that many standard deviations of the estimate for independent rows off it.
     """
 
     codes: Codes
-    tiles: Codes
-    """The same, as tile by sample by row of the tile."""
     bins: Singles
     """How many bins each row uses."""
     table: CountTable
 
     @classmethod
     def of(cls, codes: Codes) -> "Binned":
-        padded = np.pad(codes, ((0, -len(codes) % TILE), (0, 0)), constant_values=-1)
-        tiles = aligned(padded.reshape(-1, TILE, codes.shape[1]).transpose(0, 2, 1))
-        bins = np.maximum(padded.max(axis=1) + 1, 1).astype(np.float32)
-        return cls(codes, tiles, bins, count_table(codes.shape[1]))
+        bins = np.maximum(codes.max(axis=1) + 1, 1).astype(np.float32)
+        bins = np.append(bins, np.ones(-len(codes) % TILE, np.float32))
+        return cls(codes, bins, count_table(codes.shape[1]))
+
+    @cached_property
+    def tiles(self) -> Codes:
+        """The codes as tile by sample by row of the tile."""
+        padded = np.pad(self.codes, ((0, -len(self.codes) % TILE), (0, 0)), constant_values=-1)
+        return aligned(padded.reshape(-1, TILE, self.codes.shape[1]).transpose(0, 2, 1))
+
+    @cached_property
+    def planes(self) -> NDArray[np.uint64]:
+        """Row by bin by word, with a bit for each sample that is in the bin."""
+        (rows, samples), bins = self.codes.shape, int(self.bins.max())
+        planes = np.zeros((rows, bins, 8 * -(-samples // 64)), np.uint8)
+        for code in range(bins):
+            planes[:, code, : -(-samples // 8)] = np.packbits(self.codes == code, axis=1)
+        return planes.view(np.uint64)
+
+    def information_at(
+        self, rows: Ints, against: "Binned", columns: Positions, margin: float = 0
+    ) -> Singles:
+        """I(x; z) in bits, for each x in `rows` and the z that its row of `columns` lists; NaN
+        for -1."""
+        found = np.full(columns.shape, np.nan, np.float32)
+        arrays: list[Any] = [self.planes[rows], self.bins[rows], against.planes, against.bins]
+        arrays += [columns, *self.table, _spread(margin, self.bins[rows][None])]
+        _fill_listed(found, *map(frozen, arrays))
+        return found
 
     def information(
         self, rows: Ints, first_tile: int = 0, margin: float = 0, against: "Binned | None" = None
@@ -60,8 +85,6 @@ class Binned(NamedTuple):
         first_tile, skipped = divmod(int(firsts.min()), TILE)
         tiles, width = z.tiles[first_tile:], len(z.codes) - first_tile * TILE
         found = np.full((len(firsts), len(tiles) * TILE), np.nan, np.float32)
-        # Under independence, 2 n ln(2) times an estimate is chi-squared.
-        spread = margin * np.sqrt(2 * (given_bins - 1).prod(axis=0)) / (2 * np.log(2))
         _fill(
             *_samples_by_bin(frozen(self.codes), np.array(given, np.int64, order="C"), bins),
             firsts - first_tile * TILE,
@@ -72,11 +95,17 @@ class Binned(NamedTuple):
             frozen(self.table.entries),
             frozen(self.table.starts),
             given_bins.prod(axis=0),
-            spread.astype(np.float32),
+            _spread(margin, given_bins),
             frozen(z.bins[first_tile * TILE :]),
             found,
         )
         return found[:, skipped:width]
+
+
+def _spread(margin: float, given_bins: Singles) -> Singles:
+    """Under independence, 2 n ln(2) times an estimate is chi-squared."""
+    spread = margin * np.sqrt(2 * (given_bins - 1).prod(axis=0)) / (2 * np.log(2))
+    return np.asarray(spread, np.float32)
 
 
 @kernel
@@ -179,9 +208,60 @@ def _fill(
             out = found[row, t * TILE : (t + 1) * TILE]
             cells_of_row, spread_of_row = given_cells[row], spread[row]
             for lane in range(TILE):
-                n, cells = np.float32(shared[lane]), cells_of_row * z_bins[lane]
-                # Sparse tables vary more than chi-squared says, by about this much.
-                noise = np.sqrt(z_bins[lane] - np.float32(1)) / (n - np.float32(0.5) * cells)
-                value = total[lane] / n - spread_of_row * noise
-                is_enough = n >= np.float32(FEWEST_SAMPLES_IN_CELL) * cells
-                out[lane] = value if is_enough & (lane >= first_lane) else np.float32(np.nan)
+                n = np.float32(shared[lane])
+                value = _in_bits(total[lane], n, cells_of_row, z_bins[lane], spread_of_row)
+                out[lane] = value if lane >= first_lane else np.float32(np.nan)
+
+
+@kernel
+def _in_bits(total: Any, n: Any, given_cells: float, z_bins: float, spread: float) -> Any:
+    cells = given_cells * z_bins
+    # Sparse tables vary more than chi-squared says, by about this much.
+    noise = np.sqrt(z_bins - np.float32(1)) / (n - np.float32(0.5) * cells)
+    is_enough = n >= np.float32(FEWEST_SAMPLES_IN_CELL) * cells
+    return total / n - spread * noise if is_enough else np.float32(np.nan)
+
+
+@kernel
+def _fill_listed(
+    found: Singles,
+    x: NDArray[np.uint64],
+    x_bins: Singles,
+    z: NDArray[np.uint64],
+    z_bins: Singles,
+    columns: Positions,
+    entries: Singles,
+    starts: NDArray[np.uint32],
+    spread: Singles,
+) -> None:
+    """The last row and column of `counts` are the table's margins."""
+    high, wide, words = x.shape[1], z.shape[1], x.shape[2]
+    counts = np.empty((high + 1, wide + 1), np.uint64)
+    for row in range(len(columns)):
+        for at in range(columns.shape[1]):
+            if columns[row, at] < 0:
+                continue
+            other, n = np.uint32(columns[row, at]), np.uint64(0)
+            for a in range(high):
+                in_row = np.uint64(0)
+                for b in range(wide):
+                    count = count_ones(x[row, a, 0] & z[other, b, 0])
+                    for word in range(1, words):
+                        count += count_ones(
+                            x[row, a, np.uint64(word)] & z[other, b, np.uint64(word)]
+                        )
+                    counts[a, b] = count
+                    counts[high, b] = count + counts[high, b] if a else count
+                    in_row += count
+                counts[a, wide] = in_row
+                n += in_row
+            start = starts[n]
+            total = entries[start + n]
+            for a in range(high):
+                part = -entries[start + counts[a, wide]]
+                for b in range(wide):
+                    part += entries[start + counts[a, b]]
+                total += part
+            for b in range(wide):
+                total -= entries[start + counts[high, b]]
+            found[row, at] = _in_bits(total, np.float32(n), x_bins[row], z_bins[other], spread[row])

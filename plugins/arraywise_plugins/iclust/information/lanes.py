@@ -1,4 +1,4 @@
-"""Two steps on a tile of rows at once, in LLVM's portable vector types.
+"""Two steps on a tile of rows at once, in LLVM's portable vector types, and two on bits.
 
 numba does not keep a tile's counters in registers by itself. LLVM splits these vectors to fit the
 registers of whichever processor it compiles for. The arrays are C-ordered with `TILE` columns.
@@ -59,5 +59,21 @@ def _add_row(_: Any, counts: Any, target: Any, source: Any) -> Any:
     return types.void(counts, types.intp, types.intp), generate
 
 
+def _count_ones(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return word(word), generate
+
+
+def _trailing_zeros(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return word(word), generate
+
+
+count_ones = intrinsic(_count_ones)
+trailing_zeros = intrinsic(_trailing_zeros)
 count_matches = intrinsic(_count_matches)
 add_row = intrinsic(_add_row)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arraywise_core import Bools, Floats, Ints
-from arraywise_plugins.iclust.arrays import Codes, Positions
+from arraywise_plugins.iclust.arrays import Codes, Positions, by_chunks, chunks
 from arraywise_plugins.jit import frozen, kernel
 
 
@@ -34,13 +34,15 @@ class Ranks(NamedTuple):
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> "Ranks":
-        values = np.ascontiguousarray(values, np.float64)
-        gaps = np.isnan(values)
-        # numpy's fast sort does not take NaN.
-        order = np.argsort(np.where(gaps, np.inf, values), axis=1)
         centred, level = np.zeros(values.shape, np.int32), np.full(values.shape, -1, np.int32)
-        counts = values.shape[1] - gaps.sum(axis=1)
-        _fill_ranks(frozen(values), order, counts, centred, level)
+        counts = np.empty(len(values), np.int64)
+        for rows in chunks(*values.shape):
+            doubles = np.ascontiguousarray(values[rows], np.float64)
+            gaps = np.isnan(doubles)
+            # numpy's fast sort does not take NaN.
+            order = np.argsort(np.where(gaps, np.inf, doubles), axis=1)
+            counts[rows] = doubles.shape[1] - gaps.sum(axis=1)
+            _fill_ranks(frozen(doubles), order, counts[rows], centred[rows], level[rows])
         return cls(centred, level, counts)
 
     @property
@@ -60,7 +62,7 @@ class Ranks(NamedTuple):
         """The mean number of samples that each row has in common with others."""
         observed = self.observed[self.counts > 0]
         chance = (observed.sum(axis=0) / max(len(observed), 1)) ** (variables - 1)
-        shared: Floats = self.observed @ chance
+        shared = by_chunks(lambda rows: (self.level[rows] >= 0) @ chance, *self.level.shape)
         # Rows with only a few more gaps than most get the same bins, and so the same scale.
         usual = np.median(shared[self.counts > 0]) if len(observed) else 0
         return np.where(shared > 0.7 * usual, usual, shared)
@@ -75,9 +77,18 @@ class Ranks(NamedTuple):
         """Each value as a Gaussian quantile."""
         from scipy.special import ndtri
 
-        return np.where(
-            self.observed, ndtri(0.5 + self.centred / (2 * self.counts[:, None] + 2)), np.nan
-        )
+        # A row's quantiles depend on its count alone, and few counts occur.
+        counts, kinds = np.unique(self.counts, return_inverse=True)
+        ranks = np.arange(-self.level.shape[1], self.level.shape[1])
+        table = ndtri(0.5 + ranks / (2 * counts[:, None] + 2))
+        middles = kinds[:, None] * len(ranks) + len(ranks) // 2
+
+        def scores(rows: slice) -> Floats:
+            return np.where(
+                self.level[rows] >= 0, table.take(middles[rows] + self.centred[rows]), np.nan
+            )
+
+        return by_chunks(scores, *self.level.shape)
 
 
 @kernel

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from arraywise_core import Floats, Ints
-from arraywise_plugins.iclust.arrays import Positions, Singles
-from arraywise_plugins.jit import frozen, kernel
+from arraywise_plugins.iclust.arrays import Positions, Singles, parts_of
+from arraywise_plugins.jit import kernel
 
 # Items stay in one piece while their links are as dense as if each item spread its weight evenly
 # over this many times the root of all items. The pieces then have about ten items, and their
@@ -35,9 +35,7 @@ def communities(graph: csr_array, spread: float, rng: np.random.Generator) -> In
     penalty = 1 / (spread * (degrees.mean() or 1))
 
     def settled(links: csr_array, labels: Ints, weights: Floats) -> Ints:
-        arrays = links.indptr.astype(np.int64), links.indices.astype(np.int32, copy=False)
-        ends, others, data = (frozen(a) for a in (*arrays, links.data))
-        _move_items(ends, others, data, weights, penalty, rng.permutation(len(labels)), labels)
+        _move_items(*parts_of(links), weights, penalty, rng.permutation(len(labels)), labels)
         return numbered(labels)
 
     labels = settled(graph, np.arange(len(degrees)), degrees)
@@ -60,9 +58,31 @@ def numbered(labels: Ints) -> Ints:
 
 def between(graph: csr_array, labels: Ints) -> csr_array:
     """The total weight from each cluster to each."""
-    ones = np.ones(len(labels), graph.dtype), labels, np.arange(len(labels) + 1)
-    members = csr_array(ones, (len(labels), labels.max() + 1))
-    return members.T.tocsr() @ (graph @ members)
+    k = int(labels.max()) + 1
+    order = np.argsort(labels, kind="stable")
+    weights, others, ends = _between(*parts_of(graph), labels.astype(np.int32), order, k)
+    return csr_array((weights, others, ends.astype(graph.indptr.dtype)), (k, k))
+
+
+def within(graph: csr_array, labels: Ints) -> Floats:
+    """The diagonal of `between`."""
+    return np.asarray(
+        np.bincount(labels, _linked_to_own(*parts_of(graph), labels.astype(np.int32))), float
+    )
+
+
+def coarsened(graph: csr_array, pieces: Ints, most: int) -> Ints:
+    """Join linked pieces in rounds until `most` are left, for more than `joins` can compare.
+
+    A round joins only pairs that lose as little <s> as the best quarter of pieces can.
+    """
+    totals, sizes = between(graph, pieces), np.bincount(pieces).astype(float)
+    while len(sizes) > most:
+        joined, links = np.arange(len(sizes)), (*parts_of(totals), totals.diagonal() / sizes, sizes)
+        _match(*links, max(min(len(sizes) - most, len(sizes) // 4), 1), joined)
+        joined = numbered(joined)
+        pieces, totals, sizes = joined[pieces], between(totals, joined), np.bincount(joined, sizes)
+    return pieces
 
 
 def joins(totals: Floats, sizes: Floats) -> Ints:
@@ -122,6 +142,72 @@ def _move_items(
             moved += best != home
         if moved <= _SETTLED_SHARE * len(labels):
             return
+
+
+@kernel
+def _between(
+    ends: Ints, others: Positions, weights: Singles, labels: Positions, order: Ints, k: int
+) -> tuple[Singles, Positions, Ints]:
+    most = min(len(others), k * k) + 1
+    totals, columns = np.empty(most, np.float32), np.empty(most, np.int32)
+    linked, last_met_by = np.zeros(k), np.full(k, -1, np.int32)
+    filled, count, next_item = np.zeros(k + 1, np.int64), 0, 0
+    for cluster in range(k):
+        while next_item < len(order) and labels[order[next_item]] == cluster:
+            i = order[next_item]
+            next_item += 1
+            for at in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+                label = np.uint32(labels[np.uint32(others[at])])
+                columns[count] = label
+                count += last_met_by[label] != cluster
+                last_met_by[label] = cluster
+                linked[label] += weights[at]
+        for place in range(filled[cluster], count):
+            totals[place], linked[columns[place]] = linked[columns[place]], 0
+        filled[cluster + 1] = count
+    return totals[:count], columns[:count], filled
+
+
+@kernel
+def _linked_to_own(ends: Ints, others: Positions, weights: Singles, labels: Positions) -> Floats:
+    found = np.zeros(len(labels))
+    for i in range(len(labels)):
+        for at in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+            found[i] += weights[at] * (labels[np.uint32(others[at])] == labels[i])
+    return found
+
+
+@kernel
+def _match(
+    ends: Ints,
+    others: Positions,
+    totals: Singles,
+    cohesions: Floats,
+    sizes: Floats,
+    wanted: int,
+    joined: Ints,
+) -> None:
+    """The first pass finds each piece's best gain, and the second takes the best pairs."""
+    gains, is_free = np.empty(len(sizes)), np.ones(len(sizes), np.bool_)
+    order, least = np.arange(len(sizes)), np.inf
+    for _ in range(2):
+        for a in order:
+            best, gains[a] = -1, -np.inf
+            # The last partner tried is the next piece, so that one without links has one too.
+            for at in range(ends[a], ends[a + 1] + 1):
+                is_link = at < ends[a + 1]
+                b = int(others[at] if is_link else (a + 1) % len(sizes))
+                total = totals[at] if is_link else 0.0
+                lost = cohesions[a] * sizes[b] + cohesions[b] * sizes[a]
+                gain = (2 * total - lost) / (sizes[a] + sizes[b])
+                if gain > gains[a] and is_free[b] and b != a:
+                    best, gains[a] = b, gain
+            if gains[a] >= least and is_free[a] and wanted:
+                joined[best], is_free[a], is_free[best] = a, False, False
+                wanted -= 1
+        if least == np.inf:
+            order = np.argsort(-gains, kind="mergesort")[:wanted]
+            least = gains[order[-1]]
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Finds the memberships: restarts at T = 0 from joined pieces, then the best one is warmed up."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse import csr_array
 
 from arraywise_core import Context, Ints
 from arraywise_plugins.iclust import SimilarityOptions
-from arraywise_plugins.iclust.search.pieces import between, cut, joins, pieces_of
+from arraywise_plugins.iclust.search.pieces import between, coarsened, cut, joins, pieces_of
 from arraywise_plugins.iclust.search.sweeps import Similarity, State
 
 # T starts at the least distinct cluster's contrast, over this. It is then halved until the soft
@@ -19,6 +20,9 @@ _MOST_COOLINGS = 10
 _RESTLESS_SHARE = 0.001
 _LARGEST_RELABELLED_SHARE = 0.08
 _LEAST_KEPT_OF_CLUSTER = 0.7
+_MOST_PIECES_COMPARED = 2000
+# Moves change which clusters an item is linked to, so the shortlists are drawn up this often.
+_SHORTLISTINGS = 3
 
 
 class Partition(NamedTuple):
@@ -31,7 +35,7 @@ class Partition(NamedTuple):
     converged: bool
 
     def state(self, s: Similarity) -> State:
-        return _hard_state(s, self.labels)
+        return State.hard(s, self.labels)
 
 
 class Fit(NamedTuple):
@@ -54,29 +58,29 @@ def partitions(
 def _restart(
     rng: np.random.Generator, s: Similarity, graph: csr_array, k: int, max_sweeps: int
 ) -> Partition:
-    return refined(s, joined_to(k, pieces_of(graph, k, rng), graph), max_sweeps)
+    return refined(s, joined_to(k, pieces_of(graph, k, rng), graph, s.exhaustive), max_sweeps)
 
 
-def joined_to(k: int, pieces: Ints, graph: csr_array) -> Ints:
+def joined_to(k: int, pieces: Ints, graph: csr_array, exhaustive: bool) -> Ints:
+    if not exhaustive:
+        pieces = coarsened(graph, pieces, max(k, _MOST_PIECES_COMPARED))
     if pieces.max() < k:
         return pieces
-    return cut(joins(between(graph, pieces).toarray(), np.bincount(pieces).astype(float)), k)[
-        pieces
-    ]
+    order = joins(between(graph, pieces).toarray(), np.bincount(pieces).astype(float))
+    return cut(order, k)[pieces]
 
 
 def refined(s: Similarity, labels: Ints, max_sweeps: int) -> Partition:
-    state = _hard_state(s, labels)
-    converged = _settle(lambda: state.hard_sweep(s), max_sweeps)
+    for _ in range(1 if s.exhaustive else _SHORTLISTINGS):
+        state = State.hard(s, labels)
+        converged = _settle(partial(state.hard_sweep, s), max_sweeps)
+        earlier, labels = labels, state.labels
+        if np.mean(earlier != labels) <= _RESTLESS_SHARE:
+            break
     # A lone item has no contrast of its own, and must not freeze all the others.
     contrasts = state.contrasts(s)
     contrast = max(contrasts.min(), np.median(contrasts) / 8)
-    labels = state.q.argmax(axis=1)
     return Partition(labels, state.mean_similarity, state.information, float(contrast), converged)
-
-
-def _hard_state(s: Similarity, labels: Ints) -> State:
-    return State.of(s, (labels[:, None] == np.arange(labels.max() + 1)).astype(float))
 
 
 def _settle(sweep: Callable[[], int], max_sweeps: int, restless: int = 0) -> bool:
@@ -125,8 +129,10 @@ def best_fit(
 
 
 def _keeps_clusters(labels: Ints, state: State) -> bool:
-    kept = np.bincount(labels, state.q[np.arange(len(labels)), labels]) / np.bincount(labels)
-    soft_labels = state.q.argmax(axis=1)
+    kept = np.bincount(
+        labels, (state.q * (state.clusters == labels[:, None])).sum(axis=1)
+    ) / np.bincount(labels)
+    soft_labels = state.labels
     return bool(
         np.mean(soft_labels != labels) <= _LARGEST_RELABELLED_SHARE
         and kept.min() > _LEAST_KEPT_OF_CLUSTER

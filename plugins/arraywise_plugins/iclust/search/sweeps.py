@@ -6,6 +6,9 @@ With n_c the sum of q(c|i) over items, N <s> is the sum over clusters of
     pair_sums[c] / n_c + triplet_sums[c] / n_c**2,
 
 where each sum runs over ordered members, weighted by their q(c|i). Both are kept up to date.
+
+In a large table an item has shares only in a shortlist of clusters: its own, and those that it is
+most linked to. Otherwise all items have one list, of all clusters.
 """
 
 from typing import Any, NamedTuple, cast
@@ -15,6 +18,7 @@ from scipy.sparse import csr_array, diags_array
 
 from arraywise_core import Floats, Ints
 from arraywise_plugins.iclust.arrays import Positions, Singles
+from arraywise_plugins.iclust.search.pieces import between
 from arraywise_plugins.jit import frozen, kernel, summing_kernel
 
 # An item whose memberships would all change by less than this stays as it is.
@@ -23,6 +27,7 @@ _TOLERANCE = 1e-4
 _NEGLIGIBLE_RISE = 1e-6
 _MOST_HALVINGS = 12
 _EMPTY = 1e-9
+_SHORTLISTED = 4
 
 
 class Triplets(NamedTuple):
@@ -45,9 +50,13 @@ class Similarity(NamedTuple):
     triplet_ends: Ints
     triplet_others: Positions
     triplet_weights: Singles
+    exhaustive: bool
+    """Whether each item is weighed against every cluster. Triplets need that."""
 
     @classmethod
-    def of(cls, graph: csr_array, diagonal: Floats, triplets: Triplets | None) -> "Similarity":
+    def of(
+        cls, graph: csr_array, diagonal: Floats, triplets: Triplets | None, exhaustive: bool = True
+    ) -> "Similarity":
         """`graph` is symmetric with nothing on its diagonal. With `triplets`, r is 3."""
         pairs = 1 if triplets is None else 3
         members, weights = triplets or NO_TRIPLETS
@@ -57,38 +66,69 @@ class Similarity(NamedTuple):
         return cls(
             graph.indptr.astype(np.int64),
             graph.indices.astype(np.int32, copy=False),
-            graph.data * np.float32(pairs),
+            graph.data if triplets is None else graph.data * np.float32(pairs),
             diagonal.astype(np.float64) * pairs,
             np.concatenate([[0], counts.cumsum()]),
             others,
             weights[order // 3],
+            exhaustive,
         )
 
-    def pairs(self, items: Ints) -> csr_array:
-        """Among these items, with the diagonal."""
+    def totals(self, labels: Ints) -> csr_array:
+        """Between each two clusters, with the diagonal. Items with the label -1 are left out."""
         arrays = self.link_weights, self.link_items, self.link_ends
-        whole = csr_array(arrays, (len(self.diagonal),) * 2) + diags_array(self.diagonal)
-        return whole[items][:, items]
+        totals = between(csr_array(arrays, (len(labels),) * 2), labels + 1)
+        return csr_array(totals + diags_array(np.bincount(labels + 1, self.diagonal)))[1:, 1:]
 
     def frozen(self) -> "Similarity":
-        return Similarity(*[frozen(array) for array in cast(tuple[Any, ...], self)])
+        arrays = cast(tuple[Any, ...], self)[:-1]
+        return Similarity._make([*map(frozen, arrays), self.exhaustive])
 
 
 class State(NamedTuple):
     """Memberships q(c|i), and the sums that the updates keep in step with them."""
 
+    clusters: Positions
+    """Each item's shortlist, or one row for all. `q` and `linked` have their columns."""
     q: Floats
     linked: Floats
-    """Item by cluster: the sum over other items j of s(i, j) q(c|j)."""
+    """The sum over other items j of s(i, j) q(c|j)."""
     sizes: Floats
     pair_sums: Floats
     triplet_sums: Floats
 
     @classmethod
     def of(cls, s: Similarity, q: Floats) -> "State":
-        state = cls(np.zeros(q.shape), np.zeros(q.shape), *np.zeros((3, q.shape[1])))
+        clusters = np.arange(q.shape[1], dtype=np.int32)[None]
+        state = cls(clusters, np.zeros(q.shape), np.zeros(q.shape), *np.zeros((3, q.shape[1])))
         _fill(s.frozen(), state, frozen(np.ascontiguousarray(q)))
         return state
+
+    @classmethod
+    def hard(cls, s: Similarity, labels: Ints) -> "State":
+        k = labels.max() + 1
+        if s.exhaustive or k <= _SHORTLISTED:
+            return cls.of(s, (labels[:, None] == np.arange(k)).astype(float))
+        sizes, shape = np.bincount(labels).astype(float), (len(labels), _SHORTLISTED)
+        state = cls(
+            np.empty(shape, np.int32), np.zeros(shape), np.zeros(shape), sizes, *np.zeros((2, k))
+        )
+        _shortlist(s.frozen(), labels.astype(np.int32), state)
+        state.q[:, 0] = 1
+        state.pair_sums[:] = np.bincount(labels, state.linked[:, 0] + s.diagonal)
+        return state
+
+    @property
+    def labels(self) -> Ints:
+        clusters = np.broadcast_to(self.clusters, self.q.shape)
+        return np.asarray(clusters[np.arange(len(self.q)), self.q.argmax(axis=1)], np.int64)
+
+    @property
+    def shares(self) -> csr_array:
+        """q(c|i), items by clusters."""
+        rows, places = np.nonzero(self.q)
+        ends = rows, np.broadcast_to(self.clusters, self.q.shape)[rows, places]
+        return csr_array((self.q[rows, places], ends), (len(self.q), len(self.sizes)))
 
     @property
     def mean_similarity(self) -> float:
@@ -98,14 +138,14 @@ class State(NamedTuple):
     @property
     def information(self) -> float:
         """I(C;i) in nats, the unit that the update implies."""
-        return max(0.0, _plogp(self.q) / len(self.q) - _plogp(self.q.mean(axis=0)))
+        return max(0.0, _plogp(self.q) / len(self.q) - _plogp(self.sizes / len(self.q)))
 
     def objective(self, temperature: float) -> float:
         return self.mean_similarity - temperature * self.information
 
     def contrasts(self, s: Similarity) -> Floats:
         """For each cluster, s(c) less the mean similarity of its members to the other items."""
-        outside = self.linked.sum(axis=0) + s.diagonal @ self.q - self.pair_sums
+        outside = (_degrees(s.frozen()) + s.diagonal) @ self.shares - self.pair_sums
         others = np.maximum(len(self.q) - self.sizes, 1)
         within = (self.pair_sums + self.triplet_sums / self.sizes) / self.sizes
         contrasts: Floats = (within - outside / others) / self.sizes
@@ -126,10 +166,48 @@ def _plogp(p: Floats) -> float:
 
 @kernel
 def _fill(s: Similarity, state: State, q: Floats) -> None:
-    joint = np.empty(q.shape[1])
+    joint, changes = np.empty(q.shape[1]), np.zeros(q.shape[1])
     for i in range(len(q)):
         _interactions(s, state.q, i, joint)
-        _move(s, state, i, q[i].copy(), joint)
+        _move(s, state, i, q[i].copy(), joint, changes)
+
+
+@kernel
+def _degrees(s: Similarity) -> Floats:
+    found = np.zeros(len(s.diagonal))
+    for i in range(len(found)):
+        for at in range(np.uint64(s.link_ends[i]), np.uint64(s.link_ends[i + 1])):
+            found[i] += s.link_weights[at]
+    return found
+
+
+@kernel
+def _shortlist(s: Similarity, labels: Positions, state: State) -> None:
+    """An item's own cluster, then those whose mean member it is most linked to."""
+    k, places = len(state.sizes), state.q.shape[1]
+    linked, means = np.zeros(k), np.empty(places)
+    for i in range(len(labels)):
+        first, last = np.uint64(s.link_ends[i]), np.uint64(s.link_ends[i + 1])
+        for at in range(first, last):
+            linked[np.uint32(labels[np.uint32(s.link_items[at])])] += s.link_weights[at]
+        listed, sums = state.clusters[i], state.linked[i]
+        listed[:], means[:] = -1, 0
+        listed[0], means[0], sums[0], linked[labels[i]] = labels[i], np.inf, linked[labels[i]], 0
+        for at in range(first, last):
+            c, place = np.uint32(labels[np.uint32(s.link_items[at])]), places - 1
+            if linked[c] > means[place] * state.sizes[c]:
+                while means[place - 1] * state.sizes[c] < linked[c]:
+                    listed[place], sums[place] = listed[place - 1], sums[place - 1]
+                    means[place] = means[place - 1]
+                    place -= 1
+                listed[place], sums[place], means[place] = c, linked[c], linked[c] / state.sizes[c]
+            linked[c] = 0
+        # Places that are left go to clusters that it has no link to.
+        for place in range(1, places):
+            spare = labels[i]
+            while listed[place] < 0:
+                spare = (spare + 1) % k
+                listed[place] = -1 if (listed == spare).any() else spare
 
 
 @summing_kernel
@@ -143,32 +221,43 @@ def _interactions(s: Similarity, q: Floats, i: int, joint: Floats) -> None:
 
 
 @summing_kernel
-def _move(s: Similarity, state: State, i: int, target: Floats, joint: Floats) -> None:
-    q, linked, count = state.q, state.linked, 0
-    changed, changes = np.empty(len(target), np.uint32), np.empty(len(target))
-    for c in range(len(target)):
-        change = target[c] - q[i, c]
+def _move(
+    s: Similarity, state: State, i: int, target: Floats, joint: Floats, changes: Floats
+) -> None:
+    """`changes` is room for each cluster's, and is all zeros before and after."""
+    q, linked, clusters, count = state.q, state.linked, state.clusters, 0
+    changed, listed = np.empty(len(target), np.uint32), clusters[min(i, len(clusters) - 1)]
+    for place in range(len(target)):
+        c, change = listed[place], target[place] - q[i, place]
         if change != 0:
             state.sizes[c] += change
             state.pair_sums[c] += change * (
-                2 * linked[i, c] + (target[c] + q[i, c]) * s.diagonal[i]
+                2 * linked[i, place] + (target[place] + q[i, place]) * s.diagonal[i]
             )
-            state.triplet_sums[c] += 3 * change * joint[c]
-            q[i, c], changed[count], changes[count] = target[c], c, change
+            state.triplet_sums[c] += 3 * change * joint[place]
+            q[i, place], changed[count], changes[c] = target[place], c, change
             count += 1
     # Each linked item's sums are fetched from memory once, whatever the number of changes.
     for at in range(np.uint64(s.link_ends[i]), np.uint64(s.link_ends[i + 1])):
         item, weight = np.uint32(s.link_items[at]), s.link_weights[at]
-        for j in range(count):
-            linked[item, changed[j]] += changes[j] * weight
+        if len(clusters) == 1:
+            for j in range(count):
+                linked[item, changed[j]] += changes[changed[j]] * weight
+        else:
+            for j in range(_SHORTLISTED):
+                linked[item, j] += changes[np.uint32(clusters[item, j])] * weight
+    for j in range(count):
+        changes[changed[j]] = 0
 
 
 @kernel
-def _gain(state: State, i: int, c: int, change: float, diagonal: float, joint: float) -> float:
+def _gain(
+    state: State, i: int, place: int, c: int, change: float, diagonal: float, joint: float
+) -> float:
     """How much cluster c's part of N <s> rises if q(c|i) changes."""
     size, pairs, triplets = max(state.sizes[c], _EMPTY), state.pair_sums[c], state.triplet_sums[c]
     before = (pairs + triplets / size) / size
-    pairs += change * (2 * state.linked[i, c] + (2 * state.q[i, c] + change) * diagonal)
+    pairs += change * (2 * state.linked[i, place] + (2 * state.q[i, place] + change) * diagonal)
     triplets += 3 * change * joint
     size = max(size + change, _EMPTY)
     return float((pairs + triplets / size) / size - before)
@@ -176,24 +265,25 @@ def _gain(state: State, i: int, c: int, change: float, diagonal: float, joint: f
 
 @kernel
 def _hard_sweep(s: Similarity, state: State) -> int:
-    k, moved = len(state.sizes), 0
-    joint, target = np.empty(k), np.zeros(k)
+    places, moved = state.q.shape[1], 0
+    joint, target, changes = np.zeros(places), np.zeros(places), np.zeros(len(state.sizes))
     for i in range(len(state.q)):
-        home = 0
+        home, listed = 0, state.clusters[min(i, len(state.clusters) - 1)]
         while state.q[i, home] == 0:
             home += 1
-        if state.sizes[home] < 2:
+        if state.sizes[listed[home]] < 2:
             continue
-        _interactions(s, state.q, i, joint)
-        loss = -_gain(state, i, home, -1.0, s.diagonal[i], joint[home])
+        if len(s.triplet_weights):
+            _interactions(s, state.q, i, joint)
+        loss = -_gain(state, i, home, listed[home], -1.0, s.diagonal[i], joint[home])
         best, best_gain = home, loss + 1e-9 * (abs(loss) + abs(s.diagonal[i]))
-        for c in range(k):
-            gain = _gain(state, i, c, 1.0, s.diagonal[i], joint[c])
-            if c != home and gain > best_gain:
-                best, best_gain = c, gain
+        for place in range(places):
+            gain = _gain(state, i, place, listed[place], 1.0, s.diagonal[i], joint[place])
+            if place != home and gain > best_gain:
+                best, best_gain = place, gain
         if best != home:
             target[best] = 1
-            _move(s, state, i, target, joint)
+            _move(s, state, i, target, joint, changes)
             target[best] = 0
             moved += 1
     return moved
@@ -201,49 +291,50 @@ def _hard_sweep(s: Similarity, state: State) -> int:
 
 @kernel
 def _soft_sweep(s: Similarity, state: State, temperature: float) -> int:
-    q, sizes, k, moved = state.q, state.sizes, len(state.sizes), 0
-    joint, target, coldness = np.zeros(k), np.empty(k), 1 / temperature
-    pair_sums, triplet_sums = state.pair_sums, state.triplet_sums
+    q, sizes, places, moved = state.q, state.sizes, state.q.shape[1], 0
+    joint, target, coldness = np.zeros(places), np.empty(places), 1 / temperature
+    pair_sums, triplet_sums, changes = state.pair_sums, state.triplet_sums, np.zeros(len(sizes))
     for i in range(len(q)):
         if len(s.triplet_weights):
             _interactions(s, q, i, joint)
         # q(c|i) is proportional to q(c) exp((r s(c;i) - (r - 1) s(c)) / T).
         own, linked, diagonal = q[i], state.linked[i], s.diagonal[i]
-        for c in range(k):
+        listed, highest, total = state.clusters[min(i, len(state.clusters) - 1)], -np.inf, 0.0
+        for at in range(places):
+            c = np.uint32(listed[at])
             each = 1 / sizes[c]
-            pairs = 2 * (linked[c] + own[c] * diagonal) - pair_sums[c] * each
-            triplets = (3 * joint[c] - 2 * triplet_sums[c] * each) * each
-            target[c] = (pairs + triplets) * each * coldness if sizes[c] > _EMPTY else -np.inf
-        highest, total = -np.inf, 0.0
-        for c in range(k):
-            highest = max(highest, target[c])
-        for c in range(k):
+            pairs = 2 * (linked[at] + own[at] * diagonal) - pair_sums[c] * each
+            triplets = (3 * joint[at] - 2 * triplet_sums[c] * each) * each
+            target[at] = (pairs + triplets) * each * coldness if sizes[c] > _EMPTY else -np.inf
+            highest = max(highest, target[at])
+        for at in range(places):
             # Exact zeros spare most clusters the update of their sums.
-            exponent = target[c] - highest
-            target[c] = sizes[c] * np.exp(exponent) if exponent > -25 else 0.0
-            total += target[c]
+            exponent = target[at] - highest
+            target[at] = sizes[listed[at]] * np.exp(exponent) if exponent > -25 else 0.0
+            total += target[at]
         largest, share = 0.0, 1 / total
-        for c in range(k):
-            target[c] *= share
-            largest = max(largest, abs(target[c] - q[i, c]))
+        for at in range(places):
+            target[at] *= share
+            largest = max(largest, abs(target[at] - own[at]))
         # The step points uphill, but can overshoot unless s is a kernel: shorten it until F rises.
         for _ in range(_MOST_HALVINGS):
             if largest < _TOLERANCE:
                 break
             rise = 0.0
-            for c in range(k):
-                change = target[c] - q[i, c]
+            for at in range(places):
+                change = target[at] - own[at]
                 if change != 0:
-                    rise += _gain(state, i, c, change, s.diagonal[i], joint[c])
-                    entropy = _xlogx(target[c]) - _xlogx(own[c])
-                    rise -= temperature * (entropy - _xlogx(sizes[c] + change) + _xlogx(sizes[c]))
+                    size = sizes[listed[at]]
+                    rise += _gain(state, i, at, listed[at], change, diagonal, joint[at])
+                    entropy = _xlogx(target[at]) - _xlogx(own[at])
+                    rise -= temperature * (entropy - _xlogx(size + change) + _xlogx(size))
             if rise >= 0:
-                _move(s, state, i, target, joint)
+                _move(s, state, i, target, joint, changes)
                 moved += rise > _NEGLIGIBLE_RISE * temperature
                 break
             largest /= 2
-            for c in range(k):
-                target[c] = (target[c] + q[i, c]) / 2
+            for at in range(places):
+                target[at] = (target[at] + own[at]) / 2
     return moved
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from arraywise_core import Bools, Floats, Ints
-from arraywise_plugins.iclust.arrays import Singles
-from arraywise_plugins.jit import frozen, kernel, summing_kernel
+from arraywise_plugins.iclust.arrays import Positions, Singles, chunks
+from arraywise_plugins.jit import frozen, inner_kernel, kernel, summing_kernel
 
 # The sums for this many rows against as many stay in the second-level cache.
 _TILE = 64
@@ -41,10 +41,12 @@ class UnitRows:
     @classmethod
     def of(cls, values: Floats | Singles) -> "UnitRows":
         scores, counts = np.zeros(values.shape, np.float32), np.zeros(len(values))
-        _fill_scores(frozen(np.ascontiguousarray(values, np.float64)), scores, counts)
+        for rows in chunks(*values.shape):
+            doubles = np.ascontiguousarray(values[rows], np.float64)
+            _fill_scores(frozen(doubles), scores[rows], counts[rows])
         return cls(scores, np.isnan(values), counts)
 
-    def take(self, rows: Ints) -> "UnitRows":
+    def take(self, rows: Ints | slice) -> "UnitRows":
         return UnitRows(self.scores[rows], self.gaps[rows], self.counts[rows])
 
     def standardised(self) -> Singles:
@@ -60,20 +62,50 @@ class UnitRows:
             _keep_to_shared_cells(products, own, theirs, enough.astype(np.float32))
         return products
 
+    def correlations_at(self, others: "UnitRows", columns: Positions, enough: Floats) -> Singles:
+        """Each row with the others that its row of `columns` lists; NaN for -1."""
+        found = products_at(self.scores, others.scores, columns)
+        if min(self.counts.min(), others.counts.min()) < self.scores.shape[1]:
+            arrays: list[Any] = [columns, self.scores, *self._gaps_listed, others.scores]
+            arrays += [*others._gaps_listed, enough.astype(np.float32)]
+            _keep_listed_to_shared_cells(found, *map(frozen, arrays))
+        return found
+
     def paired(self, partners: Floats | Singles) -> Singles:
         """Each row with its own row of `partners`. Only all of a row's cells are enough."""
-        gaps = self.gaps | np.isnan(partners)
-        x, y = (UnitRows.of(np.where(gaps, np.nan, rows)) for rows in (self.scores, partners))
-        weights = np.maximum(x.counts - 2, 0) / np.maximum(self.counts - 2, 1)
-        return np.asarray(np.einsum("ij,ij->i", x.scores, y.scores) * np.sqrt(weights), np.float32)
+        own = np.arange(len(partners), dtype=np.int32)[:, None]
+        return self.correlations_at(UnitRows.of(partners), own, self.counts)[:, 0]
+
+    @cached_property
+    def _gaps_listed(self) -> tuple[Ints, Ints]:
+        samples = self.scores.shape[1]
+        ends = np.concatenate([[0], np.cumsum(samples - self.counts)]).astype(np.int64)
+        return ends, np.flatnonzero(self.gaps) % samples
 
     @cached_property
     def _tiled(self) -> _Tiled:
         (rows, samples), counts = self.scores.shape, self.counts.astype(np.float32)
         parts = np.zeros((-(-rows // _TILE), samples, 3 * _TILE), np.float32)
         _fill_tiles(frozen(self.scores), frozen(np.ascontiguousarray(self.gaps)), parts)
-        ends = np.concatenate([[0], np.cumsum(samples - self.counts)]).astype(np.int64)
-        return _Tiled(parts, ends, np.flatnonzero(self.gaps) % samples, counts)
+        return _Tiled(parts, *self._gaps_listed, counts)
+
+
+def products_at(x: Singles, y: Singles, columns: Positions) -> Singles:
+    """Of each row of x with the rows of y that its row of `columns` lists; NaN for -1."""
+    found = np.full(columns.shape, np.nan, np.float32)
+    _fill_products(frozen(x), frozen(y), frozen(columns), found)
+    return found
+
+
+@summing_kernel
+def _fill_products(x: Singles, y: Singles, columns: Positions, found: Singles) -> None:
+    for row in range(len(columns)):
+        for at in range(columns.shape[1]):
+            if columns[row, at] >= 0:
+                other, total = np.uint32(columns[row, at]), np.float32(0)
+                for sample in range(x.shape[1]):
+                    total += x[row, sample] * y[other, sample]
+                found[row, at] = total
 
 
 @summing_kernel
@@ -122,7 +154,6 @@ def _sum_over_gaps(rows: _Tiled, first: int, count: int, tile: Singles, lost: Si
 
 @summing_kernel
 def _keep_to_shared_cells(products: Singles, x: _Tiled, y: _Tiled, enough: Singles) -> None:
-    zero, one, two, flat = np.float32(0), np.float32(1), np.float32(2), np.float32(_FLAT)
     x_lost, y_lost = (
         np.zeros((_TILE, 3 * _TILE), np.float32),
         np.zeros((_TILE, 3 * _TILE), np.float32),
@@ -138,16 +169,66 @@ def _keep_to_shared_cells(products: Singles, x: _Tiled, y: _Tiled, enough: Singl
             for i in range(height):
                 out, lost = products[top + i, left : left + width], y_lost[i]
                 x_gaps = np.float32(x.parts.shape[1]) - x.counts[top + i]
-                wanted = max(enough[top + i] - two, one)
+                wanted = enough[top + i]
                 for j in range(_TILE):
                     work[j], work[_TILE + j] = x_lost[j, i], x_lost[j, _TILE + i]
                 for j in range(width):
                     shared = y_counts[j] - x_gaps + lost[2 * _TILE + j]
-                    each = one / shared
-                    x_spread = one - work[_TILE + j] - work[j] * work[j] * each
-                    y_spread = one - lost[_TILE + j] - lost[j] * lost[j] * each
-                    freedom = shared - two if shared - two < wanted else wanted
-                    weight = freedom / (wanted * x_spread * y_spread)
-                    r = (out[j] - work[j] * lost[j] * each) * np.sqrt(abs(weight))
-                    is_known = (shared > two) & (x_spread > flat) & (y_spread > flat)
-                    out[j] = r if is_known else zero
+                    out[j] = _of_shared_cells(
+                        out[j], shared, wanted, work[j], work[_TILE + j], lost[j], lost[_TILE + j]
+                    )
+
+
+@inner_kernel
+def _of_shared_cells(
+    product: Any, shared: Any, enough: Any, x_sum: Any, x_squares: Any, y_sum: Any, y_squares: Any
+) -> Any:
+    """From the sums and squares that each unit row loses to the other's gaps."""
+    one, two, flat = np.float32(1), np.float32(2), np.float32(_FLAT)
+    each, wanted = one / shared, enough - two if enough - two > one else one
+    x_spread = one - x_squares - x_sum * x_sum * each
+    y_spread = one - y_squares - y_sum * y_sum * each
+    freedom = shared - two if shared - two < wanted else wanted
+    r = (product - x_sum * y_sum * each) * np.sqrt(abs(freedom / (wanted * x_spread * y_spread)))
+    return r if (shared > two) & (x_spread > flat) & (y_spread > flat) else np.float32(0)
+
+
+@kernel
+def _keep_listed_to_shared_cells(
+    products: Singles,
+    columns: Positions,
+    x: Singles,
+    x_ends: Ints,
+    x_gaps: Ints,
+    y: Singles,
+    y_ends: Ints,
+    y_gaps: Ints,
+    enough: Singles,
+) -> None:
+    is_seen = np.ones(x.shape[1], np.int64)
+    for row in range(len(columns)):
+        for gap in range(x_ends[row], x_ends[row + 1]):
+            is_seen[x_gaps[gap]] = 0
+        for at in range(columns.shape[1]):
+            if columns[row, at] < 0:
+                continue
+            other = np.uint32(columns[row, at])
+            shared = x.shape[1] - x_ends[row + 1] + x_ends[row]
+            x_sum = x_squares = y_sum = y_squares = np.float32(0)
+            for gap in range(np.uint64(y_ends[other]), np.uint64(y_ends[other + 1])):
+                sample = np.uint64(y_gaps[gap])
+                x_sum, x_squares = x_sum + x[row, sample], x_squares + x[row, sample] ** 2
+                shared -= is_seen[sample]
+            for gap in range(np.uint64(x_ends[row]), np.uint64(x_ends[row + 1])):
+                lost = y[other, np.uint64(x_gaps[gap])]
+                y_sum, y_squares = y_sum + lost, y_squares + lost * lost
+            products[row, at] = _of_shared_cells(
+                products[row, at],
+                np.float32(shared),
+                enough[row],
+                x_sum,
+                x_squares,
+                y_sum,
+                y_squares,
+            )
+        is_seen[:] = 1

@@ -8,8 +8,10 @@ from scipy.sparse import csr_array, vstack
 from scipy.special import expit
 
 from arraywise_core import Bools, Context, Floats, Ints
-from arraywise_plugins.iclust.arrays import Singles
+from arraywise_plugins.iclust.arrays import Positions, Singles
 from arraywise_plugins.iclust.information.lanes import TILE
+from arraywise_plugins.iclust.similarity.candidates import BACKGROUND, Candidates, Stream
+from arraywise_plugins.iclust.similarity.correlation import products_at
 from arraywise_plugins.iclust.similarity.neighbours import broad_links, nearest
 from arraywise_plugins.iclust.similarity.profiles import Profiles, nats
 
@@ -23,6 +25,9 @@ _FINE_K = 70
 # For the finest modules they outweigh the broad links.
 _FINEST_WEIGHT = 1.5
 _STRONGEST_OF_ITEM = 3
+# Candidates lack most of the far, light links, so this many are thinned no more than 128 of all.
+_BROAD_LINKS_LISTED, _CLOSE_RANKS_LISTED = 36, 16
+_LISTED_ROWS_IN_TILE = 2048
 # A pair that shares half the samples, and at least this many, is not held back for its gaps.
 _ENOUGH_SHARED = 10
 
@@ -59,12 +64,19 @@ class Neighbourhoods(NamedTuple):
     """For samples: the sd of each about the features' means, over the largest."""
     signals: Singles | None = None
     """For samples: the variance of each without its noise, as its nearest others show it."""
+    candidates: Candidates | None = None
+    """Unless every pair is compared."""
 
     @classmethod
     def of(
-        cls, values: Floats, by_information: bool, together: Bools, are_samples: bool
+        cls,
+        values: Floats,
+        by_information: bool,
+        together: Bools,
+        are_samples: bool,
+        exhaustive: bool,
     ) -> "Neighbourhoods":
-        profiles = Profiles.of(values, by_information)
+        profiles = Profiles.of(values, by_information, exhaustive)
         if not are_samples:
             return cls(profiles, profiles.decorrelated(), together)
         spreads = np.sqrt(np.nansum(values**2, axis=1) / np.maximum(profiles.rows.counts, 1))
@@ -85,25 +97,38 @@ class Neighbourhoods(NamedTuple):
             strengths *= self.spreads[rows, None] * self.spreads
         return strengths
 
+    def searched(self, rows: Ints, rng: np.random.Generator, stream: Stream) -> "Neighbourhoods":
+        """Ready to link these items."""
+        if self.profiles.exhaustive:
+            return self
+        found = Candidates.of(self.profiles, self.decorrelated, rows, rng, stream)
+        return self._replace(candidates=found)
+
+    def tiles(self, rows: Ints) -> Iterator[Ints]:
+        return tiles(rows, TILE if self.candidates is None else _LISTED_ROWS_IN_TILE)
+
     def links(self, rows: Ints, context: Context) -> Links:
-        parts = []
-        for part in context.stream(links_of_tile, tiles(rows), self):
+        parts, linked = [], 0
+        for part in context.stream(links_of_tile, self.tiles(rows), self):
             parts.append(part)
-            context.progress("similarity", min(len(parts) * TILE / len(rows), 1))
+            linked += len(part.strongest)
+            context.progress("similarity", linked / len(rows))
         return Links.joined(parts)
 
 
-def tiles(rows: Ints) -> Iterator[Ints]:
-    return (rows[start : start + TILE] for start in range(0, len(rows), TILE))
+def tiles(rows: Ints, size: int = TILE) -> Iterator[Ints]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def strip_of(profiles: Profiles, rows: Ints) -> Singles:
+def strip_of(profiles: Profiles, rows: Ints, columns: Positions | None = None) -> Singles:
     samples = profiles.rows.scores.shape[1]
     enough = max(samples / 2, min(samples, _ENOUGH_SHARED))
-    return profiles.strengths(rows, profiles, np.full(len(rows), enough))
+    return profiles.strengths(rows, profiles, np.full(len(rows), enough), columns)
 
 
 def links_of_tile(rows: Ints, around: Neighbourhoods) -> Links:
+    if around.candidates is not None:
+        return _links_among(around.candidates.of_rows(rows), rows, around)
     strip, blind = strip_of(around.profiles, rows), around.together[rows]
     strongest = nearest(strip, rows, _STRONGEST_OF_ITEM, around.signals is None)
     strengths = np.take_along_axis(strip, strongest, axis=1).astype(float)
@@ -114,24 +139,47 @@ def links_of_tile(rows: Ints, around: Neighbourhoods) -> Links:
         return Links(broad_links(strip, rows), _none(strip), strongest, strengths)
     close = around.decorrelated[rows] @ around.decorrelated.T
     close[blind] = np.abs(close[blind])
-    close_links = _close_links(close, rows, around.profiles.rows.counts)
+    others = nearest(close, rows, min(_CLOSE_RANKS, strip.shape[1] - 1), False)
+    r = np.take_along_axis(close, others, axis=1)
+    close_links = _close_links(r, others, rows, around.profiles.rows.counts)
     return Links(broad_links(strip, rows), close_links, strongest, strengths)
+
+
+def _links_among(columns: Positions, rows: Ints, around: Neighbourhoods) -> Links:
+    """As if the table held only an item's candidates."""
+    # No column of these strips is the item's own.
+    own, chosen = rows + columns.shape[1], columns.shape[1] - BACKGROUND
+
+    def best(strip: Singles, count: int, by_size: bool) -> tuple[Singles, Ints]:
+        places = nearest(strip, own, count, by_size)
+        values, others = (np.take_along_axis(part, places, axis=1) for part in (strip, columns))
+        return np.where(places < 0, 0, values), np.where(places < 0, -1, others)
+
+    strip = strip_of(around.profiles, rows, columns)
+    strengths, strongest = best(strip, _STRONGEST_OF_ITEM, True)
+    links = broad_links(around.plain(strip, rows), own, _BROAD_LINKS_LISTED, chosen).tocoo()
+    ends = links.row, columns[links.row, links.col]
+    broad = csr_array((links.data, ends), (len(rows), around.profiles.size))
+    near = np.ascontiguousarray(columns[:, :chosen])
+    close = around.plain(products_at(around.decorrelated[rows], around.decorrelated, near), rows)
+    r, others = best(close, _CLOSE_RANKS_LISTED, False)
+    close_links = _close_links(r, others.clip(0), rows, around.profiles.rows.counts)
+    return Links(broad, close_links, strongest, strengths.astype(float))
 
 
 def _none(strip: Singles) -> csr_array:
     return csr_array(strip.shape, dtype=np.float32)
 
 
-def _close_links(strip: Singles, rows: Ints, counts: Floats) -> csr_array:
-    others = nearest(strip, rows, min(_CLOSE_RANKS, strip.shape[1] - 1), False)
-    r = np.take_along_axis(strip, others, axis=1).clip(0, 0.99)
+def _close_links(r: Singles, others: Ints, rows: Ints, counts: Floats) -> csr_array:
+    r = r.clip(0, 0.99)
     weights = nats(r) * np.exp(-np.arange(r.shape[1]) / _CLOSE_SCALE)
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-20)
     z = np.arctanh(r) * np.sqrt(np.minimum(counts[rows, None], counts[others]))
     weights *= expit(z - _CLOSE_Z)
     ends = np.arange(len(rows) + 1, dtype=np.int32) * r.shape[1]
     entries = weights.astype(np.float32).ravel(), others.astype(np.int32).ravel(), ends
-    return csr_array(entries, strip.shape)
+    return csr_array(entries, (len(rows), len(counts)))
 
 
 def given_links(similarities: Floats, context: Context) -> Links:

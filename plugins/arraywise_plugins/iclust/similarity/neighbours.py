@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from arraywise_core import Floats, Ints
-from arraywise_plugins.iclust.arrays import Positions, Singles
+from arraywise_plugins.iclust.arrays import Positions, Singles, parts_of
+from arraywise_plugins.iclust.similarity.cells import keep_largest
 from arraywise_plugins.jit import frozen, kernel, summing_kernel
 
 # A link's weight is 1 / (rank + 20), times how far it is above the item's mean. The long tail
@@ -24,23 +25,27 @@ def links_of_item(items: int) -> int:
     return min(items, max(_FEWEST_LINKS_OF_ITEM, _LINKS_OF_SMALL_GRAPH // items))
 
 
-def broad_links(strip: Singles, rows: Ints) -> csr_array:
-    """For some rows of a similarity matrix, links whose weights sum to 1."""
-    by_rank, most = 1 / (np.arange(strip.shape[1]) + _RANK_OFFSET), links_of_item(strip.shape[1])
+def broad_links(strip: Singles, rows: Ints, most: int | None = None, chosen: int = 0) -> csr_array:
+    """For some rows of a similarity matrix, about `most` links whose weights sum to 1.
+
+    The first `chosen` columns were picked for being near, and do not count toward a row's mean.
+    """
+    by_rank = 1 / (np.arange(strip.shape[1]) + _RANK_OFFSET)
+    most = most or links_of_item(strip.shape[1])
     columns = np.empty(len(strip) * (most + 1), np.int32)
     weights, ends = np.empty(len(columns), np.float32), np.zeros(len(strip) + 1, np.int32)
-    _select(
-        frozen(np.ascontiguousarray(strip)), frozen(rows), by_rank, most, columns, weights, ends
-    )
+    strip = frozen(np.ascontiguousarray(strip))
+    _select(strip, frozen(rows), by_rank, most, chosen, columns, weights, ends)
     return csr_array((weights[: ends[-1]], columns[: ends[-1]], ends), strip.shape, copy=True)
 
 
 def nearest(strip: Singles, rows: Ints, count: int, by_size: bool) -> Ints:
     """The columns of each row's largest entries, or largest in size, with its own left out."""
-    found = np.full((len(rows), count), -1)
-    if count:
-        _keep_largest(frozen(np.ascontiguousarray(strip)), frozen(rows), by_size, found)
-    return found
+    found = np.full((len(rows), count + 1), -1, np.int32)
+    kept, names = np.full(found.shape, -np.inf, np.float32), frozen(np.arange(strip.shape[1]))
+    keep_largest(np.ascontiguousarray(strip), np.arange(len(rows)), names, by_size, kept, found)
+    is_past_own = np.logical_or.accumulate(found[:, :-1] == rows[:, None], axis=1)
+    return np.where(is_past_own, found[:, 1:], found[:, :-1]).astype(np.int64)
 
 
 def degrees(graph: csr_array) -> Floats:
@@ -49,9 +54,13 @@ def degrees(graph: csr_array) -> Floats:
 
 def scaled(graph: csr_array, factors: Floats) -> csr_array:
     """Each link times the factors of both of its ends."""
-    singles = factors.astype(np.float32)
-    weights = graph.data * (np.repeat(singles, np.diff(graph.indptr)) * singles[graph.indices])
+    weights = np.empty(len(graph.data), np.float32)
+    _scale(*parts_of(graph), factors.astype(np.float32), weights)
     return csr_array((weights, graph.indices, graph.indptr), graph.shape)
+
+
+def among(graph: csr_array, kept: Ints) -> csr_array:
+    return graph if len(kept) == graph.shape[0] else graph[kept][:, kept]
 
 
 def balanced(graph: csr_array) -> csr_array:
@@ -65,6 +74,7 @@ def _select(
     rows: Ints,
     by_rank: Floats,
     most: int,
+    chosen: int,
     columns: Positions,
     weights: Singles,
     ends: NDArray[np.int32],
@@ -78,7 +88,7 @@ def _select(
         values, item = strip[row], rows[row]
         total, known = 0.0, 0
         for j in range(items):
-            is_known = (values[j] == values[j]) & (j != item)
+            is_known = (values[j] == values[j]) & (j != item) & (j >= chosen)
             total += values[j] if is_known else 0.0
             known += is_known
         mean, count, top = np.float32(total / max(known, 1)), 0, np.float32(0)
@@ -115,15 +125,7 @@ def _select(
 
 
 @kernel
-def _keep_largest(strip: Singles, rows: Ints, by_size: bool, found: Ints) -> None:
-    kept = np.empty(found.shape[1], np.float32)
-    for row in range(len(strip)):
-        kept[:], least, columns = -np.inf, np.float32(-np.inf), found[row]
-        for j, entry in enumerate(strip[row]):
-            if (value := abs(entry) if by_size else entry) > least and j != rows[row]:
-                place = len(kept) - 1
-                while place and kept[place - 1] < value:
-                    kept[place], columns[place] = kept[place - 1], columns[place - 1]
-                    place -= 1
-                kept[place], columns[place] = value, j
-                least = kept[-1]
+def _scale(ends: Ints, others: Positions, weights: Singles, factors: Singles, out: Singles) -> None:
+    for i in range(len(factors)):
+        for at in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+            out[at] = weights[at] * (factors[i] * factors[np.uint32(others[at])])

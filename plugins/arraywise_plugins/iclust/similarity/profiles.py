@@ -1,13 +1,13 @@
 """The strength of the relation between rows of measurements, a strip of rows at a time."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from arraywise_core import Floats, Ints
-from arraywise_plugins.iclust.arrays import Singles
+from arraywise_plugins.iclust.arrays import Positions, Singles, by_chunks, chunks
 from arraywise_plugins.iclust.information.counting import Binned
-from arraywise_plugins.iclust.information.lanes import TILE
 from arraywise_plugins.iclust.information.ranks import Ranks
 from arraywise_plugins.iclust.similarity.correlation import UnitRows
 from arraywise_plugins.jit import kernel
@@ -29,59 +29,75 @@ class Profiles(NamedTuple):
     rows: UnitRows
     binned: Binned | None
     """Present when the similarity is information."""
+    exhaustive: bool = True
+    """Whether every pair is compared. Otherwise each row has a list of candidates."""
 
     @classmethod
-    def of(cls, values: Floats, by_information: bool) -> "Profiles":
+    def of(cls, values: Floats, by_information: bool, exhaustive: bool = True) -> "Profiles":
         if not by_information:
-            return cls(UnitRows.of(values), None)
+            return cls(UnitRows.of(values), None, exhaustive)
         ranks = Ranks.of(values)
-        return cls(UnitRows.of(ranks.normal_scores()), _binned(ranks))
+        return cls(UnitRows.of(ranks.normal_scores()), _binned(ranks), exhaustive)
 
     def alike(self, scores: Floats | Singles) -> "Profiles":
         """For rows that are already on the scale of these, such as means of them."""
-        return Profiles(UnitRows.of(scores), self.binned and _binned(Ranks.of(scores)))
+        binned = self.binned and _binned(Ranks.of(scores))
+        return Profiles(UnitRows.of(scores), binned, self.exhaustive)
 
-    def take(self, rows: Ints) -> "Profiles":
-        return Profiles(self.rows.take(rows), self.binned and Binned.of(self.binned.codes[rows]))
+    def take(self, rows: Ints | slice) -> "Profiles":
+        binned = self.binned and Binned.of(self.binned.codes[rows])
+        return Profiles(self.rows.take(rows), binned, self.exhaustive)
 
     @property
     def size(self) -> int:
         return len(self.rows.scores)
 
-    def strengths(self, rows: Ints, others: "Profiles", enough: Floats) -> Singles:
+    def strengths(
+        self, rows: Ints, others: "Profiles", enough: Floats, columns: Positions | None = None
+    ) -> Singles:
         """From -1 to 1, negative where one row falls as the other rises.
 
         Information I is put on this scale as sqrt(1 - 4**-I). Two estimates of it are at hand.
         The Gaussian copula's is a lower bound with little variance, which sees monotone relations
         only; the direct one sees any relation. The larger is taken. A pair that shares fewer cells
         than are `enough` for its row has its correlation shrunk to that of equal significance.
+        Each row is compared with all others, or with those that its row of `columns` lists.
         """
-        strip = self.rows.take(rows).correlations(others.rows, enough)
-        if self.binned is not None:
-            direct = self.binned.information(rows, margin=_DIRECT_MARGIN, against=others.binned)
-            return _larger(strip, direct)
-        return strip
+        own, binned = self.rows.take(rows), self.binned
+        if columns is None:
+            strip = own.correlations(others.rows, enough)
+        else:
+            strip = own.correlations_at(others.rows, columns, enough)
+        if binned is None or others.binned is None:
+            return strip
+        if columns is None:
+            return _larger(strip, binned.information(rows, 0, _DIRECT_MARGIN, others.binned))
+        return _larger(strip, binned.information_at(rows, others.binned, columns, _DIRECT_MARGIN))
 
-    def statistics(self, rows: Ints, others: "Profiles") -> Floats:
+    def statistics(
+        self, rows: Ints, others: "Profiles", columns: Positions | None = None
+    ) -> Floats:
         """Each strength as the signed root of its likelihood ratio statistic, which is about
         standard normal for unrelated Gaussian rows. Half its square is the evidence in nats."""
         counts = self.rows.counts[rows]
-        return self._statistic(self.strengths(rows, others, counts), counts[:, None])
+        return self._statistic(self.strengths(rows, others, counts, columns), counts[:, None])
 
-    def paired_statistics(self, rows: Ints, partners: Floats | Singles) -> Floats:
-        """Each of `rows` against the one row of `partners` that goes with it."""
+    def paired_statistics(
+        self, rows: Ints, partners: Callable[[slice], Floats | Singles]
+    ) -> Floats:
+        """Each of `rows` against its own partner. Those are asked for a few rows at a time."""
+        samples = self.rows.scores.shape[1]
+        return by_chunks(lambda some: self._paired(rows[some], partners(some)), len(rows), samples)
+
+    def _paired(self, rows: Ints, partners: Floats | Singles) -> Floats:
         counts = self.rows.counts[rows]
         strengths = self.rows.take(rows).paired(partners)
         unclear = np.flatnonzero(self._statistic(strengths, counts) < _CLEARLY_MONOTONE)
         if self.binned is not None and len(unclear):
-            codes, direct = _binned(Ranks.of(partners[unclear])).codes, []
-            for start in range(0, len(unclear), TILE):
-                some, others = (
-                    rows[unclear[start : start + TILE]],
-                    Binned.of(codes[start : start + TILE]),
-                )
-                direct.append(self.binned.information(some, 0, _DIRECT_MARGIN, others).diagonal())
-            strengths[unclear] = _larger(strengths[None, unclear], np.concatenate(direct)[None])[0]
+            others = _binned(Ranks.of(partners[unclear]))
+            own = np.arange(len(unclear), dtype=np.int32)[:, None]
+            direct = self.binned.information_at(rows[unclear], others, own, _DIRECT_MARGIN)
+            strengths[unclear] = _larger(strengths[None, unclear], direct.T)[0]
         return self._statistic(strengths, counts)
 
     def _statistic(self, strengths: Singles, counts: Floats) -> Floats:
@@ -95,16 +111,20 @@ class Profiles(NamedTuple):
         The leading eighth of the principal components are given equal weight, so that the few
         strongest trends no longer decide alone which rows are closest.
         """
-        scores = self.rows.scores.astype(np.float64)
+        scores = self.rows.scores
         is_tall = len(scores) >= scores.shape[1]
-        values, vectors = np.linalg.eigh(scores.T @ scores if is_tall else scores @ scores.T)
+        tall = scores if is_tall else scores.T
+        parts = (tall[rows].astype(np.float64) for rows in chunks(*tall.shape))
+        values, vectors = np.linalg.eigh(sum(part.T @ part for part in parts))
         values = np.maximum(values, 1e-6)
-        weights = np.sqrt(np.minimum(values, values[-1 - len(values) // _EVENED_ONE_IN]))
-        coordinates = (
-            scores @ (vectors * weights / np.sqrt(values)) if is_tall else vectors * weights
-        )
-        coordinates /= np.maximum(np.linalg.norm(coordinates, axis=1, keepdims=True), 1e-20)
-        return np.asarray(coordinates, np.float32)
+        weighted = vectors * np.sqrt(np.minimum(values, values[-1 - len(values) // _EVENED_ONE_IN]))
+
+        def unit(rows: slice) -> Singles:
+            found = scores[rows] @ (weighted / np.sqrt(values)) if is_tall else weighted[rows]
+            lengths = np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-20)
+            return np.asarray(found / lengths, np.float32)
+
+        return by_chunks(unit, *scores.shape)
 
 
 def _binned(ranks: Ranks) -> Binned:
@@ -119,7 +139,7 @@ def nats(strengths: Singles, floor: float = _LEAST_UNEXPLAINED) -> Floats:
 
 def _larger(correlations: Singles, bits: Singles) -> Singles:
     correlations = np.ascontiguousarray(correlations)
-    _take_larger(correlations, np.exp(bits * np.float32(-np.log(4))))
+    _take_larger(correlations, np.exp(bits * np.float32(-np.log(4)), order="C"))
     return correlations
 
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from arraywise_core import Bools, Context, Floats, InputError, Ints
 from arraywise_plugins.iclust import SimilarityOptions, TripletOptions
-from arraywise_plugins.iclust.arrays import Singles
+from arraywise_plugins.iclust.arrays import Singles, parts_of
 from arraywise_plugins.iclust.information.counting import Binned
 from arraywise_plugins.iclust.information.pairs import information_matrix
 from arraywise_plugins.iclust.information.ranks import Ranks
@@ -22,8 +22,9 @@ from arraywise_plugins.iclust.similarity.graphs import (
     tiles,
 )
 from arraywise_plugins.iclust.similarity.interactions import Interactions
-from arraywise_plugins.iclust.similarity.neighbours import balanced, degrees, scaled
+from arraywise_plugins.iclust.similarity.neighbours import among, balanced, degrees, scaled
 from arraywise_plugins.iclust.similarity.profiles import FEWEST_BINS, nats
+from arraywise_plugins.jit import kernel
 
 # Ranks of this many samples or fewer discard more than outliers and curves cost a correlation.
 _MOST_SAMPLES_FOR_CORRELATION = 24
@@ -75,12 +76,18 @@ class Relations:
                 "plain information has no sign: opposite='apart' needs normalize=True", "opposite"
             )
         together = np.full(len(values), is_unsigned or options.opposite == "together")
-        around = Neighbourhoods.of(values, kind == "information", together, centre is not None)
+        settings = centre is not None, options.is_exhaustive(len(values))
+        around = Neighbourhoods.of(values, kind == "information", together, *settings)
+        around = around.searched(np.arange(len(values)), context.rng(8), context.stream)
         links = around.links(np.arange(len(values)), context)
         interactions = None
         if isinstance(options, TripletOptions):
             interactions = Interactions.of(_binnings(values, options), options, context)
         return cls(options, k, kind, order, values, links, around, centre, interactions)
+
+    @property
+    def exhaustive(self) -> bool:
+        return self.around is None or self.around.profiles.exhaustive
 
     def joining_opposites(self, together: Bools, context: Context) -> "Relations":
         """With these items linked to their mirror images too."""
@@ -132,7 +139,7 @@ class Relations:
             weight = 3 * len(kept) if self.options.normalize else 1
             interactions = interactions.among(kept, weight)
         triplets = interactions and interactions.triplets
-        return Similarity.of(pairs, _diagonal(pairs), triplets), interactions
+        return Similarity.of(pairs, _diagonal(pairs), triplets, self.exhaustive), interactions
 
     def plain_strip(self, rows: Ints) -> Floats:
         """Some rows of the similarity before it is normalised. An unknown pair is a usual one."""
@@ -191,7 +198,7 @@ def _binnings(values: Floats, options: TripletOptions) -> list[Binned]:
 
 
 def _among(graph: csr_array, kept: Ints) -> csr_array:
-    return graph if len(kept) == graph.shape[0] else balanced(graph[kept][:, kept])
+    return graph if len(kept) == graph.shape[0] else balanced(among(graph, kept))
 
 
 def _every_pair(values: Floats | Singles) -> csr_array:
@@ -207,8 +214,22 @@ def _every_pair(values: Floats | Singles) -> csr_array:
 
 def _diagonal(pairs: csr_array) -> Floats:
     count = int(np.clip(pairs.shape[0] // 4, 1, _LINKS_IN_DIAGONAL))
-    diagonal = np.zeros(pairs.shape[0])
-    for item, weights in enumerate(np.split(pairs.data, pairs.indptr[1:-1])):
-        if len(weights):
-            diagonal[item] = np.sort(weights)[-count:].sum() / min(count, len(weights))
-    return diagonal
+    ends, _, weights = parts_of(pairs)
+    return _means_of_largest(ends, weights, count)
+
+
+@kernel
+def _means_of_largest(ends: Ints, weights: Singles, count: int) -> Floats:
+    means, kept = np.zeros(len(ends) - 1), np.empty(count, np.float32)
+    for item in range(len(means)):
+        kept[:] = -np.inf
+        for at in range(ends[item], ends[item + 1]):
+            if weights[at] > kept[-1]:
+                place = count - 1
+                while place and kept[place - 1] < weights[at]:
+                    kept[place] = kept[place - 1]
+                    place -= 1
+                kept[place] = weights[at]
+        known = min(count, ends[item + 1] - ends[item])
+        means[item] = kept[:known].sum() / max(known, 1)
+    return means
