@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import AgglomerativeClustering, KMeans, SpectralClustering
 from sklearn.metrics import adjusted_mutual_info_score as agreement
+from sklearn.metrics import adjusted_rand_score as agreement_of_pairs
 
 import arraywise as aw
 from arraywise_core import Matrix
@@ -219,25 +220,104 @@ def scale(data: Path) -> None:
     (result, large_seconds), peak = peak_memory(lambda: timed(lambda: aw.cluster(large, 20)))
     on_esr, esr_seconds = timed(lambda: by_triplets(esr))
     on_gasch, gasch_seconds = timed(lambda: by_triplets(gasch))
-    too_large = np.random.default_rng(0).normal(size=(500_000, 20))
-
-    def refusal() -> None:
-        try:
-            aw.cluster(too_large, 20)
-        except aw.LimitError as error:
-            print(f"500,000 x 20: {error}\n")
-
     rows = [
         ["Gasch to 20 clusters, s", timed(lambda: aw.cluster(gasch, 20), 2)[1], "see wgcna"],
         ["20,000 x 200, s", large_seconds, ""],
         ["20,000 x 200, GB", peak / 1e9, "under 4"],
         ["20,000 x 200, AMI", agreement(truth, result.labels), ""],
-        ["500,000 x 20 refused after, s", timed(refusal)[1], "at once"],
         [f"triplets on ESR (exact: {on_esr.exact}), s", esr_seconds, "at most 20"],
         [f"triplets on Gasch (exact: {on_gasch.exact}), s", gasch_seconds, "runs"],
         ["its sampling error over <s>", on_gasch.sampling_error / on_gasch.mean_similarity, ""],
     ]
     print_table(["figure", "measured", "target"], rows)
+
+
+CURVES = (np.square, np.abs, lambda t: np.cos(2 * t))
+# For each kind of module: its size, its noise, and the functions of its factor that members follow.
+KINDS = {
+    "300 items": (300, 0.8, (np.positive,)),
+    "300 items, weak": (300, 1.6, (np.positive,)),
+    "30 items": (30, 0.8, (np.positive,)),
+    "30 items, weak": (30, 1.2, (np.positive,)),
+    "10 items": (10, 0.8, (np.positive,)),
+    "5 items, tight": (5, 0.4, (np.positive,)),
+    "30 items of either sign": (30, 0.6, (np.positive, np.negative)),
+    "30 items, 3 of them U-shaped": (30, 0.25, (np.square, *[np.positive] * 9)),
+    "30 items on three curves": (30, 0.3, CURVES),
+}
+
+
+def with_gaps(x: np.ndarray) -> np.ndarray:
+    x[np.random.default_rng(0).random(x.shape) < 0.05] = np.nan
+    return x
+
+
+def approximation(_: Path, items: int = 16_000, samples: int = 60) -> None:
+    """Modules of each kind among unrelated items: the mean best Jaccard overlap with a cluster."""
+    parts, truth = [], []
+    for seed, (size, noise, shapes) in enumerate(KINDS.values()):
+        x, y = modules([size] * (items // 16 // size), samples, noise, seed, shapes)
+        truth.append(np.arange(len(y)).reshape(-1, size) + sum(map(len, parts)))
+        parts.append(x)
+    members = sum(map(len, parts))
+    x = with_gaps(
+        np.vstack([*parts, np.random.default_rng(99).normal(size=(items - members, samples))])
+    )
+
+    def column(exact_items: int) -> list[float]:
+        c, seconds = timed(lambda: aw.cluster(x, exact_items=exact_items))
+
+        def overlap(rows: np.ndarray) -> float:
+            both = np.bincount(c.labels[rows] + 1, minlength=c.k + 1)[1:]
+            return float(np.max(both / (c.sizes + len(rows) - both)))
+
+        overlaps = [float(np.mean([*map(overlap, kind)])) for kind in truth]
+        return [*overlaps, np.mean(c.labels[members:] >= 0), np.median(c.stability), seconds]
+
+    names = [*KINDS, "share of the unrelated in a cluster", "median stability", "s"]
+    rows = zip(names, column(items), column(1), strict=True)
+    print_table([f"{items:,} x {samples}", "all pairs", "candidates"], rows)
+
+
+def large_table(items: int, module_size: int) -> tuple[np.ndarray, np.ndarray]:
+    """60 samples with gaps. A fifth of the items are unrelated, or with a size of 0 all."""
+    rng, count = np.random.default_rng(0), module_size and items * 4 // 5 // module_size
+    truth, x = np.repeat(np.arange(count), module_size), rng.normal(0, 0.8, (items, 60))
+    x[: len(truth)] += rng.normal(size=(count, 60))[truth]
+    return with_gaps(x), truth
+
+
+def timed_tables(sizes: tuple[int, ...]) -> None:
+    aw.cluster(large_table(600, 50)[0], 6, exact_items=1)
+
+    def rows() -> Iterator[list[object]]:
+        for name, k in (
+            ("8 modules", None),
+            ("8 modules", 8),
+            ("modules of 50", None),
+            ("modules of 50", 100),
+            ("noise", None),
+        ):
+            for items in sizes:
+                x, truth = large_table(items, {"8 modules": items // 10, "noise": 0}.get(name, 50))
+                (c, seconds), peak = peak_memory(partial(timed, partial(aw.cluster, x, k)))
+                score = (
+                    agreement_of_pairs(truth, c.labels[: len(truth)]) if k != 100 and c.k else ""
+                )
+                yield [name, k or "chosen", items, c.k, score, seconds, (peak + x.nbytes) / 1e9]
+                del c
+
+    print_table(["data", "k", "items", "clusters", "ARI", "s", "GB"], rows())
+
+
+def growth(_: Path) -> None:
+    """Target: four times the items take at most six times the time."""
+    timed_tables((15_000, 60_000))
+
+
+def half_a_million(_: Path) -> None:
+    """Target: 3 minutes and 4 GB on two cores."""
+    timed_tables((500_000,))
 
 
 def information_peers(data: Path) -> None:
@@ -281,5 +361,6 @@ def wgcna(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = (quality, planted, defaults, information, scale, variants, information_peers, wgcna)
+    sections = (quality, planted, defaults, information, scale, approximation, growth)
+    sections += (half_a_million, variants, information_peers, wgcna)
     run_sections(__doc__, {section.__name__: section for section in sections})

@@ -54,10 +54,11 @@ def assert_same(spread, local):
         lambda x, **where: aw.impute(x, **where),
         lambda x, **where: aw.robust_svd(x, **where),
         lambda x, **where: aw.cluster(x[:900], k=3, **where),
+        lambda x, **where: aw.cluster(x, k=6, exact_items=100, **where),
         lambda x, **where: aw.cluster(x[:60], k=3, method="iclust-triplet", **where),
         lambda x, **where: aw.tool(x[:1500], "mutual_information", **where),
     ],
-    ids=["impute", "svd", "pairwise", "triplet", "information"],
+    ids=["impute", "svd", "pairwise", "candidates", "triplet", "information"],
 )
 def test_results_match_local_ones(cluster, x, call):
     assert_same(call(x, dask=cluster), call(x))

@@ -189,7 +189,8 @@ class Signatures(Protocol):
         opposite: Literal["auto", "together", "apart"] = "auto",
         restarts: int = 2,
         max_sweeps: int = 500,
-        max_items: int = 65536,
+        exact_items: int = 16384,
+        max_items: int | None = None,
         temperature: float | None = None,
         similarity: Literal[
             "auto", "information", "correlation", "precomputed", "distance"
@@ -218,8 +219,12 @@ class Signatures(Protocol):
                 a continuum.
             restarts (2): With k: independent starts; the best F is kept.
             max_sweeps (500): The most passes over the items in one fit.
-            max_items (65536): More items than this are refused, because time grows with their
-                square.
+            exact_items (16384): Up to this many features, every pair is compared. Of more, each
+                is compared with a few hundred candidates, which is far quicker and can miss
+                small, weak clusters.
+            max_items (None): More items than this are refused. If not given, it is 65,536 where
+                every pair must be compared: for samples, square matrices, triplets and plain
+                similarities.
             temperature (None): T in F = <s> - T I(C;i); higher is softer. Set from the data if
                 not given.
             similarity ('auto'): What relates two items. auto is information for features in

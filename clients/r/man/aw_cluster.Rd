@@ -52,8 +52,12 @@ auto joins features that are mirror images under information, unless they are pa
 continuum. One of "auto", "together", "apart".}
 \item{\code{restarts = 2}}{With k: independent starts; the best F is kept.}
 \item{\code{max_sweeps = 500}}{The most passes over the items in one fit.}
-\item{\code{max_items = 65536}}{More items than this are refused, because time grows with
-their square.}
+\item{\code{exact_items = 16384}}{Up to this many features, every pair is compared. Of more,
+each is compared with a few hundred candidates, which is far quicker and can miss small,
+weak clusters.}
+\item{\code{max_items = NULL}}{More items than this are refused. If not given, it is 65,536
+where every pair must be compared: for samples, square matrices, triplets and plain
+similarities.}
 \item{\code{temperature = NULL}}{T in F = \if{html}{\out{<s>}} - T I(C;i); higher is softer. Set from the data
 if not given.}
 \item{\code{similarity = "auto"}}{What relates two items. auto is information for features in

@@ -189,9 +189,10 @@ def test_collapse_copies_and_an_early_stop_are_reported():
         assert not aw.cluster(x, 3, max_sweeps=1).converged
 
 
-def test_too_many_items_are_refused():
+@pytest.mark.parametrize("options", [{"method": "iclust-triplet"}, {"max_items": 69_999}])
+def test_too_many_items_are_refused(options):
     with pytest.raises(aw.LimitError, match=r"at most \d+"):
-        aw.cluster(np.random.default_rng(0).normal(size=(70_000, 4)), 5)
+        aw.cluster(np.random.default_rng(0).normal(size=(70_000, 4)), 5, **options)
 
 
 @pytest.mark.parametrize(
