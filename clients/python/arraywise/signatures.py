@@ -250,6 +250,7 @@ class Signatures(Protocol):
         level: bool = True,
         shared_noise: bool = True,
         drift: bool | None = None,
+        censored: bool | None = None,
         seed: int = 0,
         timeout: float | None = None,
         **options: Any,
@@ -279,6 +280,9 @@ class Signatures(Protocol):
             drift (None): Take a small difference in the bulk of the features for drift between
                 the groups, and widen the standard errors by it. By default: fully for data with
                 gaps, a little without, and not for counts.
+            censored (None): Take gaps for low values, and so for evidence of a difference. By
+                default the data decide: not where gaps are unrelated to the values, or are the
+                losses of runs.
             seed (0): The same seed gives the same result.
             timeout (None): Seconds after which the call is stopped.
         """

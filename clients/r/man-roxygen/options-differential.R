@@ -20,5 +20,8 @@
 #' \item{\code{drift = NULL}}{Take a small difference in the bulk of the features for drift
 #'   between the groups, and widen the standard errors by it. By default: fully for data with
 #'   gaps, a little without, and not for counts.}
+#' \item{\code{censored = NULL}}{Take gaps for low values, and so for evidence of a difference.
+#'   By default the data decide: not where gaps are unrelated to the values, or are the losses
+#'   of runs.}
 #' }
 #' \code{aw_plugins("differential")} also lists its outputs.

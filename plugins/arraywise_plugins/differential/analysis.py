@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arraywise_core import Array, Bools, Findings, Floats, InputError, Matrix, ToolCall
+from arraywise_core import Array, Bools, Findings, Floats, InputError, Ints, Matrix, ToolCall
 from arraywise_core.multiple_testing import false_discovery_rates
+from arraywise_plugins.differential.causes import are_low_values
 from arraywise_plugins.differential.counts import Counts
 from arraywise_plugins.differential.design import span
 from arraywise_plugins.differential.experiment import Experiment, experiment_of, listed
 from arraywise_plugins.differential.gaps import Gaps
 from arraywise_plugins.differential.joining import Tests, any_difference, join, simes
 from arraywise_plugins.differential.levels import (
-    FEWEST_ROWS,
     at_floor,
-    sample_levels,
-    without_levels,
 )
+from arraywise_plugins.differential.loading import Loading
 from arraywise_plugins.differential.observed import Observed, compare_observed
 from arraywise_plugins.differential.options import DifferentialOptions
 from arraywise_plugins.differential.replicates import find_replicates
@@ -27,6 +26,7 @@ from arraywise_plugins.differential.strata import Stratum, strata_of
 
 _RATE = 0.05
 _ALIGNED = 0.01
+_SURPRISING = 5
 # Drift may add this multiple of a typical squared standard error, over the residual degrees of
 # freedom. Among many replicates it would show as shared noise, so there the rest is biology.
 _MOST_DRIFT, _MOST_WITHOUT_GAPS = 12.0, 2.0
@@ -41,6 +41,9 @@ class _Tested:
     p_any: Floats
     outlying: Bools
     observed: Observed
+    are_gaps_random: bool
+    lost: Ints
+    """By comparison: the number of rows whose absence is put down to its run."""
 
 
 def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Findings:
@@ -58,18 +61,29 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
     # A count of zero has its share of noise, but a value that was raised to a floor has none.
     is_clipped = 2 * at_floor(values).sum(axis=1) >= seen[rows].sum(axis=1)
     is_clipped &= not (counts and counts.offset)
-    if options.level and len(values) < FEWEST_ROWS:
-        notes.append(f"Fewer than {FEWEST_ROWS} features cannot show the samples' levels.")
-    elif options.level and counts:
-        values, levels = counts.levelled(values)
-    elif options.level:
-        levels = sample_levels(values)
-        values = without_levels(values, levels)
-
+    loading = Loading(values, counts, call.transform == "log2" and _is_closed(values, counts))
+    first = loading.among_replicates(experiment) if options.level else None
+    if first is not None:
+        levels, values = first, loading.without(first)
     if options.shared_noise and not all(stratum.named_by for stratum in strata):
         replicates = find_replicates(values, experiment.tested, span(experiment.columns))
         if replicates is not None:
             strata = strata_of(experiment, replicates)
+    order = np.argsort(np.concatenate([stratum.comparisons for stratum in strata]))
+
+    def by_comparison(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate(list(parts), axis=-1)[..., order]
+
+    variances = None
+    if first is not None:
+        offsets, variances, surprises = by_comparison(
+            np.array(loading.between_sides(levels, stratum)) for stratum in strata
+        )
+        levels = levels + experiment.levels_for(offsets)
+        values = loading.without(levels)
+        notes += _on_loading(surprises, levels, experiment)
+    elif options.level:
+        notes.append("So few features do not show the samples' levels, so none were removed.")
     notes += _on_units(strata, experiment, matrix)
 
     part = _part(matrix, values, rows, used)
@@ -77,17 +91,14 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
     found = []
     for done, stratum in enumerate(strata):
         call.context.progress("testing", 0.1 + 0.8 * done / len(strata))
-        found.append(_test(part, stratum, options, most_drift, is_clipped))
-    order = np.argsort(np.concatenate([stratum.comparisons for stratum in strata]))
-
-    def by_comparison(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
-        return np.concatenate(list(parts), axis=-1)[..., order]
+        own = None if variances is None else variances[stratum.comparisons]
+        found.append(_test(part, stratum, options, most_drift, is_clipped, own))
 
     tests = Tests(*map(by_comparison, zip(*(vars(f.tests).values() for f in found), strict=True)))
     notes += _on_alignment(by_comparison(f.observed.alignment for f in found), experiment)
-    offsets, sides = by_comparison(f.observed.offsets for f in found), experiment.sides
-    leftover = np.linalg.lstsq((sides / (sides**2).sum(axis=0)).T, offsets, rcond=1e-8)[0]
-    values, levels = values - leftover + leftover.mean(), levels + leftover - leftover.mean()
+    notes += _on_gaps(found, by_comparison(f.lost for f in found), experiment)
+    leftover = experiment.levels_for(by_comparison(f.observed.offsets for f in found))
+    values, levels = values - leftover, levels + leftover
 
     arrays = _by_feature(tests, simes(np.column_stack([f.p_any for f in found])), rows, experiment)
     outlying = _among(_among(np.any([f.outlying for f in found], axis=0), rows).T, used).T
@@ -130,12 +141,20 @@ def _test(
     options: DifferentialOptions,
     most_drift: float,
     is_clipped: Bools,
+    level_variances: Floats | None,
 ) -> _Tested:
     (units, rows), design = stratum.of_units(matrix), stratum.design
     most_drift /= design.model.residual_df
-    observed = compare_observed(units.values, design, options, most_drift, is_clipped[rows])
+    observed = compare_observed(
+        units.values, design, options, most_drift, is_clipped[rows], level_variances
+    )
     has_gaps = np.asarray(np.isnan(units.values).any(axis=1))
-    tests = join(observed, Gaps.of(units, observed.sd, design) if has_gaps.any() else None, design)
+    gaps, is_low = None, options.censored
+    if has_gaps.any() and is_low is None:
+        is_low = are_low_values(units, observed, design)
+    if has_gaps.any() and is_low is not False:
+        gaps = Gaps.of(units, observed.sd, design)
+    tests, lost = join(observed, gaps, design, None if options.censored else bool(is_low))
     outlying = _among(observed.outlying, rows)
     if not stratum.has_samples_as_units:
         outlying = (outlying @ stratum.shares.T > 0) & ~np.isnan(matrix.values)
@@ -144,6 +163,8 @@ def _test(
         _among(any_difference(observed, tests, has_gaps), rows),
         outlying,
         observed,
+        is_low is False and options.censored is None,
+        lost,
     )
 
 
@@ -171,6 +192,38 @@ def _on_alignment(p_values: Floats, experiment: Experiment) -> list[str]:
         "is biology, such as purity or the strength of a response, set `shared_noise=False`, or "
         "the differences may be too small."
     ]
+
+
+def _is_closed(values: Floats, counts: Counts | None) -> bool:
+    totals = np.nansum(np.exp2(values) - (counts.offset if counts else 0), axis=0)
+    return bool(np.ptp(totals) < 0.01 * totals.mean())
+
+
+def _on_loading(surprises: Floats, levels: Floats, experiment: Experiment) -> list[str]:
+    """A difference in loading and a change in every feature give the same data."""
+    c = np.abs(surprises).argmax()
+    if abs(surprises[c]) < _SURPRISING:
+        return []
+    side = experiment.sides[:, c]
+    return [
+        f"The samples' levels differ by {levels @ side / (side @ side):.2g} in "
+        f"{experiment.comparisons[c]!r}, far more than among replicates. That was removed as "
+        "loading. If nearly all features truly move together, set `level=False`."
+    ]
+
+
+def _on_gaps(found: list[_Tested], lost: Ints, experiment: Experiment) -> list[str]:
+    advice = "If they are below a limit of detection, set `censored=True`."
+    notes = []
+    if any(tested.are_gaps_random for tested in found):
+        notes.append(f"The gaps do not lie where values are low, so they were not used. {advice}")
+    if lost.any():
+        notes.append(
+            f"In {experiment.comparisons[lost.argmax()]!r}, {lost.max()} features are absent from "
+            "one side or the other, as when each is a plex or study that has lost some. Nothing "
+            f"else shows changes that large, so they have no p-value. {advice}"
+        )
+    return notes
 
 
 def _on_units(strata: list[Stratum], experiment: Experiment, matrix: Matrix) -> list[str]:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import gammaln
 
 from arraywise_core import Floats
-from arraywise_plugins.differential.levels import sample_levels, without_levels
 
 # Whole numbers that never come this low are intensities that were rounded.
 _LOWEST_INTENSITY = 100
@@ -37,25 +36,29 @@ class Counts:
         offset = float(2 ** logged[lowest])
         return cls(offset, 1.0 if is_whole else 2 * offset)
 
-    def levelled(self, values: Floats) -> tuple[Floats, Floats]:
-        """The values less their levels, and the levels.
-
-        A deeper library does not lift a zero, and lifts a small count by less than its level.
-        Taking the whole level off those would make them differ wherever the depths do.
-        """
+    def plentiful(self, values: Floats) -> Floats:
+        """The logs, without the offset, of the rows with counts large enough to show a level."""
         if not self.offset:
-            levels = sample_levels(values)
-            return without_levels(values, levels), levels
-        counts = np.maximum(np.exp2(values) - self.offset, 0) / self.unit
-        plenty = (np.nanmean(counts, axis=1) >= _PLENTY) & (np.nanmin(counts, axis=1) > 0.25)
-        if plenty.sum() >= _FEWEST_ROWS:
-            levels = sample_levels(np.log2(counts[plenty]))
-        else:
-            levels = np.log2(np.nansum(counts, axis=0) + 0.5)
-            levels -= levels.mean()
+            return values
+        counts = self._counts(values)
+        means = np.nanmean(counts, axis=1)
+        plenty = (means >= _PLENTY) & (np.nanmin(counts, axis=1) > 0.25)
+        if plenty.sum() >= min(_FEWEST_ROWS, (len(values) + 1) // 2):
+            return np.asarray(np.log2(counts[plenty]))
+        # Sparse counts show a level only when many rows are pooled.
+        pools = np.array_split(np.nan_to_num(counts), min(len(counts), _FEWEST_ROWS))
+        return np.log2([pool.sum(axis=0) + 0.5 for pool in pools])
+
+    def without_levels(self, values: Floats, levels: Floats) -> Floats:
+        """A deeper library does not lift a zero, and lifts a small count by less than its level.
+        Taking the whole level off those would make them differ wherever the depths do."""
+        counts = self._counts(values)
         depth = ~np.isnan(values) @ np.exp2(levels)
         rate = np.log2(np.nansum(counts, axis=1) / depth + 1e-300)[:, None]
-        return values - (self._expected_log(rate + levels) - self._expected_log(rate)), levels
+        return values - (self._expected_log(rate + levels) - self._expected_log(rate))
+
+    def _counts(self, values: Floats) -> Floats:
+        return np.asarray(np.maximum(np.exp2(values) - self.offset, 0) / self.unit)
 
     def _expected_log(self, log_mean: Floats) -> Floats:
         """The mean of log2(count + offset), for a Poisson count with the mean 2 ** log_mean."""

@@ -79,6 +79,12 @@ class Design:
                 model = absorbed
         return cls(model, contrasts, sides, adjusted, members)
 
+    @cached_property
+    def alike(self) -> Ints:
+        """A number for each sample that it shares with those of its group and its sides."""
+        parts = np.hstack([self.members, np.sign(self.sides)])
+        return np.unique(parts, axis=0, return_inverse=True)[1].ravel()
+
     @property
     def is_relative(self) -> Bools:
         """For each comparison, that a constant added to a row leaves it as it is."""

@@ -42,6 +42,12 @@ class Experiment:
     def columns(self) -> Floats:
         return np.hstack([self.tested, *self.terms.values()])
 
+    def levels_for(self, differences: Floats) -> Floats:
+        """The samples' levels, with mean 0, that best give these in the comparisons."""
+        contrasts = self.sides / (self.sides**2).sum(axis=0)
+        levels = np.linalg.lstsq(contrasts.T, differences, rcond=TOLERANCE)[0]
+        return np.asarray(levels - levels.mean())
+
 
 def experiment_of(matrix: Matrix, options: DifferentialOptions) -> Experiment:
     used = np.asarray(~np.isnan(matrix.values).all(axis=0))

@@ -159,8 +159,7 @@ def _missingness(matrix: Matrix, level: Floats, variance: float, design: Design)
     model = fit(batches=matrix.batches)
     if matrix.batches is not None:
         return model
-    parts = np.hstack([design.members, np.sign(design.sides)])
-    _, group, sizes = np.unique(parts, axis=0, return_inverse=True, return_counts=True)
+    group, sizes = design.alike, np.bincount(design.alike)
     inside = members_of(model.block).T @ members_of(group)
     is_batch = np.asarray(((inside > 0) & (inside < sizes)).any(axis=1))
     if not is_batch.any():

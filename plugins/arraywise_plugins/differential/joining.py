@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from arraywise_core import Bools, Floats
+from arraywise_core import Bools, Floats, Ints
+from arraywise_plugins.differential.causes import are_losses
 from arraywise_plugins.differential.design import Design
 from arraywise_plugins.differential.gaps import Gaps
 from arraywise_plugins.differential.observed import Observed
@@ -21,16 +22,27 @@ class Tests:
     on_off: Bools
 
 
-def join(observed: Observed, gaps: Gaps | None, design: Design) -> Tests:
-    """The two scores add up, and so does their information."""
+def join(
+    observed: Observed, gaps: Gaps | None, design: Design, is_low: bool | None
+) -> tuple[Tests, Ints]:
+    """The two scores add up, and so does their information.
+
+    Unless `is_low` is None, absences that look like the losses of runs are no evidence. It says
+    whether other gaps have shown a limit of detection. Their number by comparison is returned too.
+    """
     difference, se, p_value = (
         a.copy() for a in (observed.difference, observed.se, observed.p_value)
     )
     on_off = np.zeros(se.shape, bool)
+    lost = np.zeros(se.shape[1], np.int64)
     if gaps is None:
-        return Tests(difference, se, _with_jumps(p_value, observed.jumps), on_off)
+        return Tests(difference, se, _with_jumps(p_value, observed.jumps), on_off), lost
     for c in np.flatnonzero(design.is_relative):
         found = gaps.evidence(design.sides[:, c], design.adjusted_sides[:, c], observed.drift[c])
+        absences = found, gaps.values, design.sides[:, c], difference[:, c]
+        if is_low is not None and are_losses(*absences, is_low):
+            lost[c] = found.on_off.sum()
+            continue
         z = -np.sign(difference[:, c]) * ndtri(np.maximum(p_value[:, c] / 2, 1e-300))
         gain = 1 + found.information * se[:, c] ** 2
         p_value[:, c] = 2 * ndtr(-np.abs(z + found.score * se[:, c]) / np.sqrt(gain))
@@ -38,7 +50,7 @@ def join(observed: Observed, gaps: Gaps | None, design: Design) -> Tests:
         difference[:, c] += found.score * se[:, c] ** 2 / gain
         at = found.on_off, c
         difference[at], se[at], p_value[at], on_off[at] = found.bound, found.se, found.p_value, True
-    return Tests(difference, se, _with_jumps(p_value, observed.jumps), on_off)
+    return Tests(difference, se, _with_jumps(p_value, observed.jumps), on_off), lost
 
 
 def _with_jumps(p_value: Floats, jumps: Floats) -> Floats:

@@ -53,14 +53,17 @@ def compare_observed(
     options: DifferentialOptions,
     most_drift: float,
     is_clipped: Bools,
+    level_variances: Floats | None,
 ) -> Observed:
     """Every row of `values` has a cell. One that `is_clipped` lies mostly at a floor, so its
-    variance says nothing of the other rows'."""
+    variance says nothing of the other rows'. `level_variances` are those of each comparison's
+    difference in level, if the levels were removed."""
+    is_levelled = level_variances is not None
     trend = trend_columns(np.nanmean(values, axis=1), np.isnan(values).mean(axis=1))
     shared, residual_df = SharedNoise.none(values.shape[1]), design.model.residual_df
     if options.shared_noise:
         # Levels that are to stay must not be taken for shared noise, here or in the scores below.
-        levelled = values if options.level else values - sample_levels(values)
+        levelled = values if is_levelled else values - sample_levels(values)
         shared = fit_noise(levelled, design.model, trend)
     contrasts = design.model.basis.T @ design.contrasts
     independent, triangle, _ = qr(contrasts, mode="economic", pivoting=True)
@@ -101,7 +104,7 @@ def compare_observed(
     for c in np.flatnonzero(is_adjusted & known.any(axis=0)).tolist():
         rows = known[:, c]
         se = np.sqrt(nominal[rows, c])
-        centre = 0 if options.level else np.median(estimates[rows, c])
+        centre = 0 if is_levelled else np.median(estimates[rows, c])
         found = fit_confounding(
             estimates[rows, c] - centre,
             se,
@@ -116,7 +119,7 @@ def compare_observed(
             shared.strengths,
             residual_df,
         )
-        offsets[c] = found.slopes[-1] * options.level
+        offsets[c] = found.slopes[-1] * is_levelled
         estimates[:, c] -= predictors[:, :-1] @ found.slopes[:-1] + offsets[c]
         drifted = found.relative * nominal[:, c] + found.absolute
         unseen, blurred = _left_of_shared_noise(found.slopes[:-1], shared, fits, complete)
@@ -126,6 +129,8 @@ def compare_observed(
         drifts[c] = np.median(drifted[rows])
         inflation[c] += drifts[c] / np.median(nominal[rows, c])
 
+    if level_variances is not None:
+        errors += level_variances
     cells = (~np.isnan(values)).astype(np.int64) @ (design.sides != 0)
     p_value, jumps = np.empty((2, *errors.shape))
     for c, f in enumerate((estimates**2 / errors).T):

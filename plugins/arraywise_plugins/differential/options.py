@@ -54,6 +54,11 @@ class DifferentialOptions(InputOptions):
         "groups, and widen the standard errors by it. By default: fully for data with gaps, "
         "a little without, and not for counts.",
     )
+    censored: bool | None = Field(
+        default=None,
+        description="Take gaps for low values, and so for evidence of a difference. By default "
+        "the data decide: not where gaps are unrelated to the values, or are the losses of runs.",
+    )
 
     @model_validator(mode="after")
     def _one_way_to_compare(self) -> Self:

@@ -39,7 +39,7 @@ class Stratum:
         """The units' means in the rows that have any, and those rows."""
         if self.has_samples_as_units:
             return matrix, np.ones(len(matrix.values), bool)
-        means, at_random, batches = self._means(matrix.values), None, None
+        means, at_random, batches = self.means(matrix.values), None, None
         rows = np.asarray(~np.isnan(means).all(axis=1))
         if matrix.at_random is not None:
             at_random = ((matrix.at_random @ self.shares > 0) & np.isnan(means))[rows]
@@ -48,9 +48,11 @@ class Stratum:
             batches = None if codes is None else tuple(map(str, codes))
         return Matrix(means[rows], at_random=at_random, batches=batches), rows
 
-    def _means(self, values: Floats) -> Floats:
+    def means(self, values: Floats) -> Floats:
         """A gap moves no mean by what the design says of that sample, such as its time or batch:
         this is Yates's missing plot."""
+        if self.has_samples_as_units:
+            return values
         is_gap, effects = np.isnan(values), np.zeros(values.shape)
         rows = is_gap.any(axis=1)
         if self.within.basis.size and rows.any():
