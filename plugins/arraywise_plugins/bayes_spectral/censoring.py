@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arraywise_core import Block, Floats, Ints
+from arraywise_core import Block, Bools, Floats, Ints
 from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps, Sample
-from arraywise_plugins.missingness.curve import Cells, Curve
+from arraywise_plugins.missingness.curve import Cells, Curve, floors
+from arraywise_plugins.missingness.patterns import additive_fit, thinning
 
 
 class Layout(NamedTuple):
@@ -71,6 +72,9 @@ class CurveFit:
     """Which of the cells are gaps."""
     gap_numbers: Ints
     gap_count: int
+    excess: float
+    """How many times noisier the features with gaps are than the median one. A form has one noise
+    level, and a curve would widen to make up for that."""
 
     @classmethod
     def start(cls, sample: Sample, censoring: Censoring) -> "CurveFit":
@@ -82,16 +86,35 @@ class CurveFit:
         flat = np.ravel_multi_index(at[::-1] if layout.is_turned else at, missed.shape)
         numbers = np.searchsorted(gaps.flat, flat)
         cells.weight[unknown] *= np.abs(layout.weight(gaps)[numbers])
-        return cls(censoring, cells, unknown, numbers, len(gaps.flat))
+        excess = (
+            1.0
+            if curve.per_feature
+            else _excess_noise(*map(layout.upright, (sample.values, missed)))
+        )
+        return cls(censoring, cells, unknown, numbers, len(gaps.flat), excess)
 
     def improve(self, beliefs: list[Floats], steps: int = 2) -> float:
         """From each block's means and variances of its gaps. Returns about how far, in standard
         deviations, this moves the fills."""
         mean, variance = np.concatenate(beliefs, axis=1)[:, self.gap_numbers]
-        self.cells.mean[self.unknown], self.cells.variance[self.unknown] = mean, variance
+        self.cells.mean[self.unknown], self.cells.variance[self.unknown] = (
+            mean,
+            self.excess * variance,
+        )
         curve, gain, _ = self.censoring.curve.improved(self.cells, steps)
         self.censoring = self.censoring._replace(curve=curve)
         return float(np.sqrt(gain / self.gap_count) / 2)
+
+
+def _excess_noise(values: Floats, missed: Bools) -> float:
+    values, missed = values[:: thinning(values)], missed[:: thinning(values)]
+    squares = np.nansum((values - np.add.outer(*additive_fit(values))) ** 2, axis=1)
+    freedom = np.count_nonzero(~np.isnan(values), axis=1) - 1
+    noise, gaps = squares[freedom > 0] / freedom[freedom > 0], missed.sum(axis=1)[freedom > 0]
+    if not gaps.any() or not np.median(noise):
+        return 1.0
+    # The values that were seen understate it. Its square fitted real proteomes best.
+    return float(np.clip(np.average(noise, weights=gaps) / np.median(noise), 1, 2) ** 2)
 
 
 def rows_own_limits(curve: Curve, is_turned: bool) -> bool:
@@ -101,15 +124,15 @@ def rows_own_limits(curve: Curve, is_turned: bool) -> bool:
 def without_rows(curve: Curve, is_turned: bool) -> Curve:
     """What holds for any rows."""
     if is_turned:
-        curve = replace(curve, odds=curve.odds.mean(keepdims=True))
+        floor = None if curve.floor is None else curve.floor.min(keepdims=True)
+        curve = replace(curve, odds=curve.odds.mean(keepdims=True), floor=floor)
     return curve.pooled() if rows_own_limits(curve, is_turned) else curve
 
 
 def with_rows(shared: Curve, parts: list[Curve], is_turned: bool) -> Curve:
     """The curve of all the rows, from those that `explain_rows` gave for consecutive blocks."""
-    names = ["odds"] * is_turned + ["centre", "unit", "position"] * rows_own_limits(
-        shared, is_turned
-    )
+    names = ["centre", "unit", "position"] * rows_own_limits(shared, is_turned)
+    names += ["odds", *["floor"] * (shared.floor is not None)] * is_turned
     joined: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
     return replace(shared, **joined)
 
@@ -119,6 +142,8 @@ def explain_rows(
 ) -> tuple[Gaps, Curve]:
     """Given a curve `without_rows`. Where limits belong to the rows, each row finds its own."""
     values = layout.upright(gaps.values)
+    if layout.is_turned and shared.floor is not None:
+        shared = replace(shared, floor=floors(values, shared.centre, shared.unit))
     if not rows_own_limits(shared, layout.is_turned):
         curve = replace(shared, odds=np.resize(shared.odds, values.shape[1]))
         return Censoring(curve, layout).explain(gaps), curve

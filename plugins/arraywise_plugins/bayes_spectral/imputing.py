@@ -64,9 +64,13 @@ def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> I
     parameters, blocks = fitted.parameters, context.row_blocks(tall)
     report = summaries.Report(matrix, options, sample, is_wide, blocks)
     del sample
-    if patterns and parameters.curve is None:
-        # Where no value is too low to be seen, none that is off would be.
-        patterns, absences = patterns._replace(off_share=0.0), replace(absences, off_share=0.0)
+    if parameters.curve is None or parameters.curve.per_feature:
+        # Where the samples miss no value for being too low, they would miss none that is off.
+        patterns = patterns and patterns._replace(off_share=0.0)
+        absences = replace(absences, off_share=0.0)
+    elif patterns is None:
+        patterns = Patterns.fit(matrix, off, is_censored=True)
+        absences = Absences.of(matrix, patterns, off, context)
     context.progress("filling", 0.0)
     predictor = Predictor.of(
         parameters, parameters.for_fitted_rows, parameters.reference_in(tall, layout), context

@@ -128,7 +128,7 @@ class Report:
             np.full(len(self.counts), np.nan),
         )
         if curve is not None:
-            detection, chance = curve.detection, curve.detection.chance.mean()
+            detection, chance = replace(curve.detection, floor=None), curve.detection.chance.mean()
             owners = np.arange(0, len(detection.limit), len(detection.limit) // 500 + 1)
             chances = chance + (1 - chance) * detection.below(
                 owners, owners, self.levels[:, None]
@@ -169,11 +169,11 @@ class Report:
         blocks = from_labels(matrix.batches)[1] if matrix.batches else blocks
         groups = from_labels(matrix.groups)[1] if matrix.groups else []
         result.arrays["block"] = Array(np.array([*blocks, ""], object)[block], ("column",))
-        is_lost, is_off = absences.lost > 0.5, absences.chance_off >= absences.off.certainty
+        is_lost, is_off = absences.lost > 0.5, absences.moves[:, None] * absences.in_group > 0
         is_unsure = absences.off_share > 0.1
         # Each cause as its place in `_CAUSES`.
         causes = np.hstack(
-            [is_off * 1 + (absences.chance_off > 0.5), is_lost * (1 if is_unsure else 3)]
+            [is_off * 1 + (absences.chance_off[:, None] > 0.5), is_lost * (1 if is_unsure else 3)]
         )
         rows, at = np.nonzero(np.hstack([absences.in_group, absences.in_block]))
         if len(rows):

@@ -22,6 +22,7 @@ _PRIOR_GAPS = 10.0
 _WIDTHS = (0.04, 3.0)
 # The curve is fitted to about this many cells, or this many for each limit if that is more.
 _CELLS, _CELLS_PER_LIMIT = 24_000, 96
+_NO_FLOOR = -1e300
 
 
 class Cells(NamedTuple):
@@ -60,7 +61,7 @@ class Cells(NamedTuple):
 
 @kernel
 def _score(
-    cells: Cells, owner: Ints, limit: Floats, width: Floats, odds: Floats
+    cells: Cells, owner: Ints, limit: Floats, floor: Floats, width: Floats, odds: Floats
 ) -> tuple[Floats, Floats]:
     """For each limit: the log likelihood, its slopes in the limit and in the log of the width, and
     their information (limit, both, width). For each sample: its random gaps and its values."""
@@ -71,6 +72,8 @@ def _score(
         precision = 1 / (squared + cells.variance[cell])
         by_limit = math.sqrt(precision) * (1.0 if missed else -1.0)
         z = (limit[at] - cells.mean[cell]) * by_limit
+        if missed and floor[sample] > limit[at]:
+            z, by_limit = (floor[sample] - cells.mean[cell]) * by_limit, 0.0
         counts[1, sample] += weight * (not missed)
         if z > 5.0 and not missed:
             continue
@@ -107,6 +110,8 @@ class Curve:
     scale: float = _LIMIT_SCALE
     freedom: float = _LIMIT_FREEDOM
     prior_gaps: float = _PRIOR_GAPS
+    floor: Floats | None = None
+    """Beside the features' limits, a limit for each sample, which binds only in a failed run."""
 
     @classmethod
     def start(cls, values: Floats, per_feature: bool, share_units: bool = True) -> "Curve":
@@ -120,12 +125,16 @@ class Curve:
             )
         position = (lowest - centre) / unit
         odds = np.full(values.shape[1], max(np.isnan(values).mean(), 1e-4) / 10)
-        return cls(centre, unit, position, odds, per_feature, common=float(np.median(position)))
+        common, floor = (
+            float(np.median(position)),
+            floors(values, centre, unit) if per_feature else None,
+        )
+        return cls(centre, unit, position, odds, per_feature, common=common, floor=floor)
 
     @property
     def detection(self) -> Detection:
         limit, chance = self.centre + self.unit * self.position, self.odds / (1 + self.odds)
-        return Detection(limit, self.unit * self.width, chance, self.per_feature)
+        return Detection(limit, self.unit * self.width, chance, self.per_feature, self.floor)
 
     def improved(self, cells: Cells, steps: int) -> tuple["Curve", float, float]:
         """By Fisher scoring. Also returns the gain, and Laplace's log evidence."""
@@ -170,14 +179,9 @@ class Curve:
         return odds
 
     def _objective(self, cells: Cells) -> tuple[float, Floats, Floats]:
-        found = self.detection
-        sums, counts = _score(
-            cells,
-            cells.feature if self.per_feature else cells.sample,
-            found.limit,
-            found.width,
-            self.odds,
-        )
+        found, owner = self.detection, cells.feature if self.per_feature else cells.sample
+        floor = np.full(len(self.odds), _NO_FLOOR) if self.floor is None else self.floor
+        sums, counts = _score(cells, owner, found.limit, floor, found.width, self.odds)
         totals = np.bincount(cells.sample, cells.weight, len(self.odds))
         distance = (self.position - self.common) / self.scale
         prior = -(self.freedom + 1) / 2 * np.log1p(distance**2 / self.freedom).sum()
@@ -221,6 +225,12 @@ class Curve:
             width=self.width * math.exp(length * shared[0]),
             common=self.common + length * shared[1],
         )
+
+
+def floors(values: Floats, centre: Floats, unit: Floats) -> Floats:
+    """Just under a sample's least value, if a quarter of the features lie well below that."""
+    least = np.fmin.reduce(values, axis=0) - _WIDTHS[0] * np.median(unit)
+    return np.where(least > np.quantile(centre + unit, 0.25), least, _NO_FLOOR)
 
 
 def _describe(

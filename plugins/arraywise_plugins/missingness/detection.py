@@ -54,13 +54,19 @@ class Detection:
     chance: Floats
     """Of a gap at any level, for each sample."""
     per_feature: bool = False
+    floor: Floats | None = None
+    """Each sample's, under which no feature's limit lies."""
+
+    def limit_at(self, features: Ints, samples: Ints) -> Floats:
+        limit = self.limit[features if self.per_feature else samples]
+        return limit if self.floor is None else np.maximum(limit, self.floor[samples])
 
     def below(
         self, features: Ints, samples: Ints, mean: Floats, variance: Floats | float = 0.0
     ) -> Floats:
         """The chance that a normal value goes undetected."""
-        at = features if self.per_feature else samples
-        chance: Floats = ndtr((self.limit[at] - mean) / np.sqrt(self.width[at] ** 2 + variance))
+        spread = np.sqrt(self.width[features if self.per_feature else samples] ** 2 + variance)
+        chance: Floats = ndtr((self.limit_at(features, samples) - mean) / spread)
         return chance
 
     def missing(
@@ -76,4 +82,5 @@ class Detection:
         and -1 for a value that is known to have been detected.
         """
         at, odds = features if self.per_feature else samples, self.chance / (1 - self.chance)
-        return np.array([self.limit[at], self.width[at], odds[samples] * (weight > 0), weight])
+        limit = self.limit_at(features, samples)
+        return np.array([limit, self.width[at], odds[samples] * (weight > 0), weight])

@@ -40,10 +40,14 @@ def whose_limit(
     missed, counted = np.isnan(values) & (weight > 0.5), np.abs(weight) > 0.5
     if not missed.any() or not (counted & ~missed).any():
         return None
-    is_across = features_share_units and _gaps_lie_lower(predicted, missed, counted)
-    is_within = samples_share_units and _gaps_lie_lower(predicted.T, missed.T, counted.T)
+    across = _gaps_lie_lower(predicted, missed, counted) if features_share_units else None
+    # Scaling the samples after detection parts their levels from their gaps, so try without those.
+    is_within = samples_share_units and any(
+        _gaps_lie_lower((predicted - levels).T, missed.T, counted.T)
+        for levels in (0.0, predicted.mean(axis=0))
+    )
     if not (is_within or (samples_share_units and _are_cut_below(values, missed))):
-        return "sample" if is_across else None
+        return "sample" if across else None
     if not features_share_units:
         return "feature"
 
@@ -55,7 +59,7 @@ def whose_limit(
     (_, _, sample_evidence), (by_feature, _, feature_evidence) = (
         Curve.start(some, own).improved(cells, steps=10) for own in (False, True)
     )
-    is_sharp = by_feature.width < _SHARP or not is_across
+    is_sharp = by_feature.width < _SHARP or across != "in all"
     return "feature" if feature_evidence > sample_evidence and is_sharp else "sample"
 
 
@@ -72,23 +76,24 @@ def _scores(array: Floats, counted: Bools) -> Floats:
     return scores
 
 
-def _gaps_lie_lower(predicted: Floats, missed: Bools, counted: Bools) -> bool:
+def _gaps_lie_lower(
+    predicted: Floats, missed: Bools, counted: Bools
+) -> Literal["in all", "in one"] | None:
     """Than the other cells of their columns. Gaps come in clumps, so the covariance is judged by
     its variance over all permutations of whole rows (Hoeffding 1951)."""
     excess, scores = _centred(missed, counted), _scores(predicted, counted)
     covariance, spread = -(scores * excess).sum(axis=0), (excess**2).sum(axis=0)
+    if covariance.sum() > _LEAST_EFFECT * spread.sum():
+        if len(scores) > len(spread):
+            squares = np.sum((scores.T @ scores) * (excess.T @ excess))
+        else:
+            squares = np.sum((scores @ excess.T) ** 2)
+        if covariance.sum() > _LEAST_Z * np.sqrt(squares / len(scores)):
+            return "in all"
     # One column may have a limit where the others have none, as a failed run does.
     least_z = np.sqrt(_LEAST_Z**2 + 2 * np.log(len(spread)))
     is_low = covariance > np.maximum(_LEAST_EFFECT * spread, least_z * np.sqrt(spread))
-    if np.any(is_low & (missed.mean(axis=0) > _POOR_SHARE)):
-        return True
-    if covariance.sum() <= _LEAST_EFFECT * spread.sum():
-        return False
-    if len(scores) > len(spread):
-        squares = np.sum((scores.T @ scores) * (excess.T @ excess))
-    else:
-        squares = np.sum((scores @ excess.T) ** 2)
-    return bool(covariance.sum() > _LEAST_Z * np.sqrt(squares / len(scores)))
+    return "in one" if np.any(is_low & (missed.mean(axis=0) > _POOR_SHARE)) else None
 
 
 def _are_cut_below(values: Floats, missed: Bools) -> bool:

@@ -1,7 +1,8 @@
 """The likelihood of a feature's whole pattern of gaps.
 
 Gaps come in clumps. Part of the curve's width is an offset u that all cells of a feature share,
-which is integrated out by Gauss-Hermite quadrature, and a block can be lost in one event.
+which is integrated out by Gauss-Hermite quadrature, and a block can be lost in one event. An
+*erratic* feature ignores the curve: it has its own rate of gaps, uniform between 0 and 1.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import betaln
 
 from arraywise_core import Bools, Floats, Ints
 from arraywise_plugins.missingness.blocks import (
@@ -119,7 +121,7 @@ class Missingness:
             is_absent, by_chance = found.absences(missed, means, variances)
             rate = found.loss_rate
             for _ in range(30):
-                lost = posterior_of_loss(is_absent, by_chance, rate)
+                lost = is_absent * posterior_of(rate, by_chance)
                 rate = lost.mean(axis=0)
             if are_candidates:
                 gains = np.where(is_absent, np.log1p(rate * (1 / by_chance - 1)), np.log1p(-rate))
@@ -139,8 +141,8 @@ class Missingness:
 
     def lost(self, missed: Bools, mean: Floats, variance: Floats | float = 0.0) -> Floats:
         """The chance that each cell was lost with its whole block."""
-        found = posterior_of_loss(*self.absences(missed, mean, variance), self.loss_rate)
-        return _spread(found, self.block)
+        is_absent, by_chance = self.absences(missed, mean, variance)
+        return _spread(is_absent * posterior_of(self.loss_rate, by_chance), self.block)
 
     def absences(
         self, missed: Bools, mean: Floats, variance: Floats | float = 0.0
@@ -159,11 +161,23 @@ class Missingness:
 
     def cell_logs(self, missed: Bools, mean: Floats, variance: Floats | float) -> Floats:
         """Offsets u by features by samples: the log chance of what became of each cell."""
-        whole, samples = self.detection, np.arange(missed.shape[1])
-        own = replace(whole, width=whole.width * np.sqrt(1 - self.clumping))
-        offsets = _NODES[:, None, None] * whole.width * np.sqrt(self.clumping)
-        missing = own.missing(samples, samples, mean - offsets, variance)
+        offsets = _NODES[:, None, None] * self.detection.width * np.sqrt(self.clumping)
+        missing = self._given_offset(mean - offsets, variance)
         return np.log(np.where(missed, missing, 1 - missing) + 1e-12)
+
+    def against_erratic(self, levels: Floats, offsets: Floats, gaps: Floats, seen: Bools) -> Floats:
+        """The likelihood ratio of each feature's number of gaps, under an additive fit."""
+        limit, width = self.detection.limit - offsets, self.detection.width.mean()
+        grid = np.linspace(limit.min() - 5 * width, limit.max() + 5 * width, 64)
+        rates = self._given_offset(grid[:, None] + offsets, 0.0).mean(axis=1).clip(1e-9, 1 - 1e-9)
+        rates = np.interp(levels - _NODES[:, None] * width * np.sqrt(self.clumping), grid, rates)
+        logs = integrate(gaps.sum(axis=1) * np.log(rates) + seen.sum(axis=1) * np.log1p(-rates))
+        return np.exp(np.clip(logs - log_erratic(gaps, seen), -200, 200))
+
+    def _given_offset(self, mean: Floats, variance: Floats | float) -> Floats:
+        whole, samples = self.detection, np.arange(len(self.block))
+        own = replace(whole, width=whole.width * np.sqrt(1 - self.clumping))
+        return own.missing(samples, samples, mean, variance)
 
 
 def integrate(logs: Floats) -> Floats:
@@ -173,9 +187,14 @@ def integrate(logs: Floats) -> Floats:
     return integral
 
 
-def posterior_of_loss(is_absent: Bools, by_chance: Floats, rate: Floats) -> Floats:
-    lost: Floats = is_absent * rate / (rate + (1 - rate) * by_chance)
-    return lost
+def log_erratic(gaps: Floats, seen: Bools) -> Floats:
+    logs: Floats = betaln(gaps.sum(axis=1) + 1, seen.sum(axis=1) + 1)
+    return logs
+
+
+def posterior_of(prior: Floats | float, ratio: Floats) -> Floats:
+    """Of an account, where the data are `ratio` times as likely without it."""
+    return prior / (prior + (1 - prior) * ratio)
 
 
 def _spread(by_block: Floats, block: Ints) -> Floats:

@@ -230,3 +230,54 @@ def test_ratios_whose_skew_goes_with_their_gaps_are_not_censored():
     x = np.where(is_bright, 1 - rng.exponential(size=(600, 40)), rng.normal(size=(600, 40)))
     hidden = rng.random(x.shape) < np.where(is_bright, 0.005, 0.15)
     assert Trial(x, hidden, effort="fast").result.limit_of == "none"
+
+
+def baits(sizes, bound=120, seed=17):
+    """The first rows are on in one group after the first, and 4 to 8 lower in all others."""
+    rng, group = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    x = intensities(rng, 800, len(group), signal=0.2, noise=0.3)
+    is_off = rng.integers(1, len(sizes), (bound, 1)) != group
+    x[:bound] += 2 - is_off * rng.uniform(4, 8, (bound, 1))
+    return x, (x + rng.normal(0, 0.4, x.shape) < 18.3) | (rng.random(x.shape) < 0.02), group
+
+
+@pytest.mark.parametrize("sizes", [(2, 2), (9, 3), (3, 3, 3), (3, 3, 3, 3), (2,) * 5], ids=str)
+def test_features_that_are_on_in_one_group(sizes):
+    x, hidden, group = baits(sizes)
+    plain, told = (Trial(x, hidden, groups=g, effort="fast") for g in (None, group.astype(str)))
+    assert min(plain.coverage, told.coverage) > 0.9
+    assert told.error < 0.55 * plain.error
+    moved = (told.result.completed != plain.result.completed).any(axis=1)
+    assert np.mean(np.flatnonzero(told.kept)[moved] >= 120) < 0.1
+
+
+def test_a_few_features_that_are_off_make_no_block_and_are_still_unsure():
+    x, hidden, _ = baits((3, 3, 3, 3), bound=20)
+    trial = Trial(x, hidden, effort="fast")
+    assert not any(trial.result.block)
+    assert trial.coverage > 0.9
+    assert np.median(trial.result.sd[20:][trial.hidden[20:]]) < 0.5
+
+
+def test_batches_settle_absences_only_if_the_groups_cross_them():
+    x, hidden, batch = baits((4, 4))
+    options = {"batches": batch.astype(str), "effort": "fast"}
+    same, crossed = (
+        Trial(x, hidden, groups=g, **options) for g in (options["batches"], [*"abab"] * 2)
+    )
+    np.testing.assert_allclose(same.result.completed, crossed.result.completed)
+    assert same.coverage > 0.9
+    assert crossed.result.sd.max() < 1.5
+
+
+@pytest.mark.parametrize("shape", [(200, 40), (50, 120)])
+def test_a_failed_run_among_feature_limits(shape):
+    rng = np.random.default_rng(18)
+    x = intensities(rng, *shape, signal=0.7, noise=0.6)
+    hidden = x < x.mean(axis=1, keepdims=True) - rng.uniform(0.1, 2, (len(x), 1))
+    hidden[:, 3] |= x[:, 3] < np.quantile(x[:, 3], 0.85)
+    trial = Trial(x, hidden, effort="fast")
+    assert trial.result.limit_of == "feature"
+    again = trial.result.model.impute(trial.given[:, 3:4], axis="columns")
+    for fills in (trial.result.completed[:, 3], again.completed[:, 0]):
+        assert np.sqrt(np.mean((fills - trial.x[:, 3]) ** 2)) < 1.2

@@ -124,7 +124,9 @@ def read(model: Model) -> Saved:
     if found := _under(arrays, "patterns/"):
         detection = Detection(found["limit"], found["width"], found["chance"])
         account = Missingness(detection, found["clumping"], found["block"], found["loss_rate"])
-        patterns = Patterns(account, found["offsets"], found["off_share"])
+        patterns = Patterns(
+            account, found["offsets"], found["off_share"], found.get("erratic", 0.0)
+        )
     fitted, new = (
         Blend(_under(arrays, f"{b}/weights/"), Calibration(**_under(arrays, f"{b}/")))
         for b in _BLENDS
@@ -172,7 +174,8 @@ def _migrate(arrays: Arrays) -> Saved:
             np.full(len(rows.summary), np.median(a)) for a in (curve.centre, curve.unit)
         )
         curve = Curve(centre, unit, np.zeros(len(unit)), curve.odds, False, curve.width)
-    saved = Saved(parameters, curve, None, Off(*arrays["foot"]), rows, np.full(3, np.nan))
+    off = Off(arrays["foot"][0], arrays["foot"][1], certainty=0.7, margin=2.0)
+    saved = Saved(parameters, curve, None, off, rows, np.full(3, np.nan))
     if not weights or not (sample := _optional(Sample, arrays, "reference/")):
         return saved
     features, samples = sample.values.shape[:: -1 if is_wide else 1]

@@ -19,6 +19,9 @@ def arrays_of(model: Model) -> Iterator[Stored]:
     yield Stored("columns/gross_error", "", low=1)
     yield from _part("off", "", ("level", "sd", "margin", "certainty"), ("striking",))
     yield Stored("off/splits", "", "integer", low=1, high=1000)
+    # The first models of this format lack these two, and `curve/floor`.
+    shares = ("off/least_erratic", "patterns/erratic")
+    yield from (Stored(name, "", low=0, high=1) for name in shares if name in held)
     yield from _form(model, short)
     yield Stored("rows/summary", f"{long} summary")
     if held["rows/summary"].shape[1] < 2 or (held["rows/summary"][:, 0] <= 0).any():
@@ -68,6 +71,8 @@ def _curve(model: Model) -> Iterator[Stored]:
         ("centre", "position"),
         ("unit",),
     )
+    if "curve/floor" in model.arrays:
+        yield Stored("curve/floor", "column")
     yield Stored("curve/odds", "column", low=POSITIVE)
     yield from _part("curve", "", ("common",), ("width", "scale", "freedom", "prior_gaps"))
 
