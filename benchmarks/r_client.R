@@ -1,5 +1,5 @@
-# Times round trips of a matrix through the plugin "nothing". Arguments: address, rows, columns and
-# repetitions. It waits for a line before and after each trip, so that the caller can watch it.
+# Times calls of a tool. Arguments: address, rows, columns, repetitions, the tool and perhaps its
+# option `like`. It waits for a line before and after each call, so that the caller can watch it.
 
 library(arraywise)
 
@@ -7,18 +7,21 @@ arguments <- commandArgs(trailingOnly = TRUE)
 con <- aw_connect(arguments[1])
 shape <- as.integer(arguments[2:3])
 x <- rnorm(prod(shape))
+x[runif(length(x)) < 0.1] <- NA
 dim(x) <- shape
-trip <- function(x) aw_impute(x, "nothing", transform = "none", con = con, full = TRUE)
+dimnames(x) <- list(paste0("g", seq_len(shape[1])), paste0("s", seq_len(shape[2])))
+options <- if (length(arguments) > 5) list(like = arguments[6]) else list()
+call <- function(x) aw_tool(x, arguments[5], con = con, options = options)
 
-invisible(trip(x[1:10, 1:10]))
+invisible(call(x[1:30, 1:30]))
 input <- file("stdin", "r")
 for (repetition in seq_len(as.integer(arguments[4]))) {
   invisible(gc())
   cat("ready\n")
   readLines(input, 1)
-  seconds <- system.time(result <- trip(x), gcFirst = FALSE)[["elapsed"]]
-  cat(seconds, object.size(result), "\n")
+  seconds <- system.time(result <- call(x), gcFirst = FALSE)
+  cat(seconds[["elapsed"]], sum(seconds[1:2]), sum(8 * lengths(Filter(is.double, result))), "\n")
   readLines(input, 1)
-  stopifnot(identical(result$completed, x))
+  stopifnot(is.null(result[["cleaned"]]) || identical(result$cleaned, x))
   rm(result)
 }

@@ -1,4 +1,8 @@
-"""A matrix to the server and back, from R and from Python. The R package must be installed."""
+"""A large result from one server, into R and into Python. The R package must be installed.
+
+The server's tools answer at once with arrays like those of each analysis, so this times the
+transfer and the building of the result. A real fit adds the same time to both sides.
+"""
 
 import subprocess
 import sys
@@ -6,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import arraywise as aw
 from common import peak_memory, print_table, run_sections, timed
@@ -14,15 +19,21 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import trial_plugins
 from servers import running_server
 
-SHAPES = [(25_000, 500), (250_000, 50)]
+JOBS = {
+    "imputation, 25,000 x 500": ((25_000, 500), "bulky", "impute"),
+    "imputation, 250,000 x 50": ((250_000, 50), "bulky", "impute"),
+    "robust SVD, 25,000 x 500": ((25_000, 500), "bulky", "robust_svd"),
+    "robust SVD, 250,000 x 50": ((250_000, 50), "bulky", "robust_svd"),
+    "information, 5,000 x 5,000": ((5_000, 50), "square"),
+}
 REPEATS = 3
 
 
-def from_r(address: str, shape: tuple[int, int]) -> tuple[float, float]:
-    """The best time, and the most bytes held beyond the input and the result."""
+def from_r(address: str, shape: tuple[int, int], *tool: str) -> tuple[float, float, float]:
+    """The best time, R's own CPU time, and its rise in memory over the doubles of the result."""
     script = Path(__file__).with_suffix(".R")
-    command = ["Rscript", *map(str, [script, address, *shape, REPEATS])]
-    times, extras = [], []
+    command = ["Rscript", *map(str, [script, address, *shape, REPEATS, *tool])]
+    calls = []
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as r:
 
         def step() -> str:
@@ -32,31 +43,37 @@ def from_r(address: str, shape: tuple[int, int]) -> tuple[float, float]:
         r.stdout.readline()
         for _ in range(REPEATS):
             line, rise = peak_memory(step, r.pid)
-            seconds, result_bytes = map(float, line.split())
-            times.append(seconds)
-            extras.append(rise - result_bytes)
+            seconds, cpu_seconds, result_bytes = map(float, line.split())
+            calls.append((seconds, cpu_seconds, rise / result_bytes))
             step()
     if r.returncode:
-        raise RuntimeError("the round trip from R failed")
-    return min(times), max(extras)
+        raise RuntimeError("the call from R failed")
+    return min(calls)
 
 
-def round_trip(data: Path) -> None:
-    def measure(shape: tuple[int, int]) -> list[object]:
-        x = np.random.default_rng(0).normal(size=shape)
-        _, python_seconds = timed(lambda: client.impute(x, "nothing", transform="none"), REPEATS)
-        r_seconds, extra = from_r(server.address, shape)
-        size = x.nbytes
-        return [size / 1e6, python_seconds, r_seconds, r_seconds / python_seconds, extra / size]
+def large_results(data: Path) -> None:
+    def measure(job: str) -> list[object]:
+        shape, tool, *like = JOBS[job]
+        rng = np.random.default_rng(0)
+        names = ([f"{letter}{i}" for i in range(n)] for letter, n in zip("gs", shape, strict=True))
+        x = pd.DataFrame(np.where(rng.random(shape) < 0.1, np.nan, rng.normal(size=shape)), *names)
+
+        def from_python() -> list[object]:
+            result = client.tool(x, tool, **{"like": one for one in like})
+            return [getattr(result, field) for field in result.fields]
+
+        python_seconds = timed(from_python, REPEATS)[1]
+        seconds, cpu_seconds, memory = from_r(server.address, shape, tool, *like)
+        return [job, python_seconds, seconds, seconds / python_seconds, cpu_seconds, memory]
 
     with (
         tempfile.TemporaryDirectory() as folder,
         running_server(env=trial_plugins.install(Path(folder))) as server,
         aw.connect(server.address) as client,
     ):
-        header = ["MB", "Python, s", "R, s", "R / Python (target 3)"]
-        print_table([*header, "R's extra memory / matrix (target 1.5)"], map(measure, SHAPES))
+        header = ["result of", "Python, s", "R, s", "R / Python (target 2)", "R's CPU, s"]
+        print_table([*header, "R's memory / result"], map(measure, JOBS))
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, {"round_trip": round_trip})
+    run_sections(__doc__, {"large_results": large_results})

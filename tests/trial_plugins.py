@@ -18,6 +18,7 @@ from arraywise_core import (
     ImputeOptions,
     Imputer,
     InputError,
+    Options,
     Output,
     Tool,
     hookimpl,
@@ -165,6 +166,30 @@ class Square(Tool):
         return Findings(arrays={"square": Array(np.ones((matrix.shape[0],) * 2), ("row", "row"))})
 
 
+class BulkyOptions(Options):
+    like: Literal["impute", "robust_svd"] = "impute"
+
+
+class Bulky(Tool):
+    """Answers at once, with as much to carry as the default imputer or decomposer has."""
+
+    name = "bulky"
+    options = BulkyOptions
+
+    def run(self, matrix, options, call):
+        x, is_svd = matrix.values, options.like == "robust_svd"
+        gaps = np.isnan(x)
+        filled = np.where(gaps, 0, x)
+        cells = {"completed": filled, "sd": filled, "missing": gaps}
+        if is_svd:
+            cells = {"fitted": filled, "cleaned": x, "residuals": x, "outlying_cells": gaps}
+        arrays = {name: Array(values, ("row", "column")) for name, values in cells.items()}
+        arrays |= {f"by_row.{i}": Array(filled[:, i], ("row",)) for i in range(20 if is_svd else 2)}
+        if is_svd:
+            arrays["row_reason"] = Array(np.full(len(x), "", object), ("row",))
+        return Findings(arrays=arrays)
+
+
 @hookimpl
 def arraywise_plugins():
-    return [Nothing(), Trial(), Square()]
+    return [Nothing(), Trial(), Square(), Bulky()]

@@ -168,7 +168,10 @@ decode_result <- function(message, read_cells) {
     model_digest = message$model_digest,
     notes = utf8(message$notes),
     values = decode_values(message$values),
-    names = named_by(message$names, "key", function(entry) utf8(entry$value$names)),
+    # Those of the rows and the columns are the caller's own, and may be a million.
+    names = named_by(message$names, "key", function(entry) {
+      if (!entry$key %in% c("row", "column")) utf8(entry$value$names)
+    }),
     dims = named_by(message$arrays, "name", function(array) utf8(array$dims)),
     arrays = named_by(message$arrays, "name", function(array) decode_array(array, read_cells)),
     model = if (message$has("model")) decode_model(message$model, read_cells)

@@ -1,7 +1,10 @@
 # The two calls that the client makes. Cells go between the socket and R's vectors a chunk at a
-# time, past RProtoBuf, so that no array is ever held twice.
+# time, past RProtoBuf.
 
 CELLS_PER_CHUNK <- 2^17
+# Joining is twice as quick as filling in place, but holds the array twice for a moment.
+MOST_CELLS_JOINED <- 2^25
+MOST_CELLS_WITHOUT_ROOM <- 2^22
 CELL_BYTES <- c(double = 8, integer = 4, logical = 1)
 # A field's first byte is its number * 8 + 2 when a length follows.
 REQUEST_CHUNK_TAG <- as.raw(2 * 8 + 2)
@@ -54,6 +57,7 @@ grpc_exchange <- function(endpoint, request, timeout, progress) {
       answer <- read_message("RunResponse", stream$read("raw", stream$message_size()))
       is_accepted <<- TRUE
       if (answer$has("result")) {
+        make_room_for(answer$result)
         return(decode_result(answer$result, function(type, count) read_cells(stream, type, count)))
       }
       progress(utf8(answer$progress$stage), answer$progress$share)
@@ -102,7 +106,7 @@ request_body <- function(first_message, arrays = list(), types = character()) {
     } else if (asked %% 2 == 0) {
       prefixes[[chunk]]
     } else {
-      cell_bytes(arrays[[owner[chunk]]][first[chunk]:last[chunk]], types[owner[chunk]])
+      cell_bytes(arrays[[owner[chunk]]], first[chunk]:last[chunk], types[owner[chunk]])
     }
   }
   list(
@@ -112,12 +116,12 @@ request_body <- function(first_message, arrays = list(), types = character()) {
   )
 }
 
-cell_bytes <- function(cells, type) {
+cell_bytes <- function(values, at, type) {
   switch(type,
     # The product makes doubles of integers, and a quiet NaN of NA, which is a signalling one.
-    double = writeBin(as.vector(cells) * 1, raw(), endian = "little"),
-    integer = writeBin(as.vector(cells), raw(), endian = "little"),
-    logical = as.raw(cells)
+    double = writeBin(as.vector(values[at] * 1), raw(), endian = "little"),
+    integer = writeBin(as.vector(values[at]), raw(), endian = "little"),
+    logical = as.raw(values[at])
   )
 }
 
@@ -130,26 +134,54 @@ read_varint <- function(stream) {
   if (byte < 128) byte else byte - 128 + 128 * read_varint(stream)
 }
 
+# R grows its heap in small steps, each after a full collection, which takes half a second once
+# Bioconductor is loaded. Asking for all the room at once leaves one; no page of it is touched.
+make_room_for <- function(result) {
+  cells <- vapply(result$arrays, function(array) prod(array$shape), 0)
+  if (sum(cells) > MOST_CELLS_WITHOUT_ROOM) {
+    room <- sum(cells) + min(max(cells), MOST_CELLS_JOINED)
+    try(readBin(raw(), "double", room), silent = TRUE)
+  }
+}
+
 read_cells <- function(stream, type, count) {
+  if (count <= MOST_CELLS_JOINED) {
+    return(read_joined(stream, type, count))
+  }
   values <- vector(type, count)
   filled <- 0
   while (filled < count) {
-    stream$message_size()
-    if (stream$read("raw", 1) != RESPONSE_CHUNK_TAG) {
-      stream$fail("an array is incomplete")
-    }
-    size <- read_varint(stream) / CELL_BYTES[[type]]
-    if (size < 1 || size != round(size) || filled + size > count) {
-      stream$fail("a chunk does not fit its array")
-    }
-    values[(filled + 1):(filled + size)] <- if (type == "logical") {
-      as.logical(stream$read("raw", size))
-    } else {
-      nan_to_na(stream$read(type, size))
-    }
-    filled <- filled + size
+    cells <- read_chunk(stream, type, count - filled)
+    values[(filled + 1):(filled + length(cells))] <- cells
+    filled <- filled + length(cells)
   }
   values
+}
+
+# Of all that R offers, only cbind() copies whole blocks rather than a cell at a time.
+read_joined <- function(stream, type, count) {
+  chunks <- list(matrix(vector(type), 1, 0))
+  while (count > 0) {
+    cells <- read_chunk(stream, type, count)
+    dim(cells) <- c(1, length(cells))
+    chunks[[length(chunks) + 1]] <- cells
+    count <- count - length(cells)
+  }
+  values <- do.call(cbind, chunks)
+  dim(values) <- NULL
+  values
+}
+
+read_chunk <- function(stream, type, most) {
+  stream$message_size()
+  if (stream$read("raw", 1) != RESPONSE_CHUNK_TAG) {
+    stream$fail("an array is incomplete")
+  }
+  size <- read_varint(stream) / CELL_BYTES[[type]]
+  if (size < 1 || size != round(size) || size > most) {
+    stream$fail("a chunk does not fit its array")
+  }
+  if (type == "logical") as.logical(stream$read("raw", size)) else nan_to_na(stream$read(type, size))
 }
 
 nan_to_na <- function(cells) {
