@@ -24,11 +24,11 @@ help: $(VENV)/.dev
 
 install: $(VENV)/.installed
 
-## The R package, what it needs, and the rpy2 that fits this R.
+## The R package with its vignette, what it needs, and the rpy2 that fits this R.
 r: install
 	clients/r/install.sh
 
-## Also Bioconductor, and the tools that test and check the R package.
+## Also more of Bioconductor, and the tools that test and check the R package.
 r-dev: install
 	clients/r/install.sh --dev
 

@@ -59,7 +59,7 @@ def large_results(data: Path) -> None:
         x = pd.DataFrame(np.where(rng.random(shape) < 0.1, np.nan, rng.normal(size=shape)), *names)
 
         def from_python() -> list[object]:
-            result = client.tool(x, tool, **{"like": one for one in like})
+            result = client.tool(x, tool, **dict(zip(["like"], like, strict=False)))
             return [getattr(result, field) for field in result.fields]
 
         python_seconds = timed(from_python, REPEATS)[1]

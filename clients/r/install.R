@@ -21,7 +21,20 @@ if (length(absent(arguments[3]))) {
   BiocManager::install(absent(arguments[3]), update = FALSE)
 }
 
+# Only a built package has its vignette, which is run on a private server.
+source <- normalizePath("clients/r")
+if (rmarkdown::pandoc_available()) {
+  Sys.setenv(ARRAYWISE_COMMAND = arguments[1], R_LIBS = paste(.libPaths(), collapse = ":"))
+  Sys.unsetenv("ARRAYWISE_SERVER")
+  setwd(tempdir())
+  tools::Rcmd(c("build", "--no-manual", shQuote(source)))
+}
+built <- list.files(tempdir(), "^arraywise_.*gz$", full.names = TRUE)
+if (!length(built)) {
+  message("The vignette was not built (it needs pandoc), so the package is installed without it.")
+}
+
 # A failed installation is only a warning.
 options(warn = 2)
-install.packages("clients/r", repos = NULL, type = "source")
+install.packages(c(built, source)[1], repos = NULL, type = "source")
 writeLines(arguments[1], file.path(target, "arraywise", "server-command"))

@@ -1,19 +1,18 @@
 #!/usr/bin/env bash
-# Installs the R side: R and the packages that arraywise uses, the R package itself, and rpy2 into
-# the project's .venv. With --dev, also what the tests, the vignette and check.sh need.
+# Installs the R side: R and the packages that arraywise uses, the R package with its vignette, and
+# rpy2 into the project's .venv. With --dev, also what the tests and check.sh need.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-cran=(curl jsonlite openssl processx RProtoBuf withr)
-bioconductor=()
-# rpy2 is compiled against R.
-debian=(r-base-dev)
+# knitr, rmarkdown, pandoc and impute's data are for the vignette. rpy2 is compiled against R.
+cran=(curl jsonlite knitr openssl processx rmarkdown RProtoBuf withr)
+bioconductor=(impute SummarizedExperiment)
+debian=(pandoc r-base-dev)
 case "${1:-}" in
   "") ;;
   --dev)
-    cran+=(data.table knitr lintr pkgload rmarkdown roxygen2 testthat)
-    bioconductor+=(Biobase BiocCheck BiocSingular bluster impute limma SingleCellExperiment)
-    debian+=(pandoc)
+    cran+=(data.table lintr pkgload roxygen2 testthat)
+    bioconductor+=(Biobase BiocCheck BiocSingular bluster limma SingleCellExperiment)
     ;;
   *) echo "usage: $0 [--dev]" >&2; exit 2 ;;
 esac

@@ -5,8 +5,15 @@ from arraywise.conformance import ConformanceError, check_plugin, checks_for
 from arraywise.embedded import default_session
 from arraywise_core import Array, Imputation, Imputer, InputError, Output, Plugin
 
-# These report times, take markers that have no gaps, or take long.
-TOOLS_LEFT_OUT = {"cluster_markers", "discriminate", "compare", "analyze", "error_curves"}
+# These report times, take markers that have no gaps or a table with headings, or take long.
+TOOLS_LEFT_OUT = {
+    "sample_columns",
+    "cluster_markers",
+    "discriminate",
+    "compare",
+    "analyze",
+    "error_curves",
+}
 QUICKER = {"forest": {"trees": 3, "rounds": 1}, "iterative": {"rounds": 1}, "tradeoff": {"k": 3}}
 BUILT_INS = [
     info.name

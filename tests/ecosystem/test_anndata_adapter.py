@@ -7,6 +7,7 @@ import scipy.sparse
 from sklearn.metrics import adjusted_rand_score
 
 import arraywise as aw
+from arraywise.embedded import default_session
 from planted import named, planted
 
 anndata = pytest.importorskip("anndata")
@@ -40,6 +41,14 @@ def test_layer_key_added_and_copy(adata):
     assert "filled_log2_sd" in copied.layers
     aw.impute(copied, **settings)
     assert "filled_log2_sd" not in copied.layers
+
+
+def test_gaps_that_an_imputation_took_as_random_stay_so(adata, monkeypatch):
+    aw.impute(adata, "knn", at_random=np.isnan(X.T))
+    sent, send = [], default_session.send
+    monkeypatch.setattr(default_session, "send", lambda *call: sent.append(call[0]) or send(*call))
+    aw.differential(adata, "batch", layer="imputed")
+    np.testing.assert_array_equal(sent[0].matrix.at_random, np.isnan(X))
 
 
 def test_the_svd_rebuilds_from_obsm_varm_and_var(adata):

@@ -13,9 +13,9 @@ from arraywise.provenance import scale_borne_out
 from arraywise.results import AnalysisResult
 from arraywise.session import Session
 from arraywise.sparse import has_nothing_to_fill
-from arraywise.vocabulary import labels_in, names_labels
 from arraywise_core.errors import InputError
 from arraywise_core.version import __version__
+from arraywise_plugins.columns.vocabulary import labels_in, names_labels
 
 # For each verb: the default key, and the fields that are stored under the key itself.
 _KEYS = {
@@ -52,7 +52,9 @@ def call(
     frame = _as_frame(adata, stored).T
     if verb in ("analyze", "differential"):
         options |= dict(zip(["groups"], args, strict=False))
-        frame, args = _without_fills(adata, frame, layer), args[1:]
+        if (filled := _recorded_mask(adata, layer, "missing")) is not None:
+            frame = frame.mask(filled.T)
+        args, options = args[1:], {"at_random": _recorded_mask(adata, layer, "at_random")} | options
     options = _for_engine(adata, options)
     if verb in ("analyze", "tool"):
         return getattr(session, verb)(_as_input(adata, frame, layer), *args, **options)
@@ -74,7 +76,10 @@ def call(
     key = key_added or default_key
     _remove_earlier(target, key)
     record, places = _record_of(result, layer), []
-    for name, slot, values in _placed(result, sides):
+    placed = list(_placed(result, sides))
+    if verb == "impute" and (at_random := result.input.matrix.at_random) is not None:
+        placed.append(("at_random", "layers", at_random.T.copy()))
+    for name, slot, values in placed:
         entry = key if name in main_fields else f"{key}_{name}"
         if name == "column_markers" and key_added is None:
             entry = f"X_{key}"
@@ -142,16 +147,19 @@ def _with_own_values(adata: Any, layer: str | None, stored: Any, key: str, copy:
     return target if copy else None
 
 
-def _without_fills(adata: Any, frame: pd.DataFrame, layer: str | None) -> pd.DataFrame:
-    """With gaps where an imputation filled them: this layer's, or any that it may stem from."""
+def _recorded_mask(adata: Any, layer: str | None, field: str) -> Any:
+    """A field of the imputation that made this layer, or else of any that it may stem from."""
     keys = [
         key
         for key, record in adata.uns.items()
         if isinstance(record, dict) and f"layers/{key}_missing" in list(record.get("stored", ()))
     ]
-    for key in [layer] if layer in keys else keys:
-        frame = frame.mask(_matrix_of(adata, f"{key}_missing", "layer").to_numpy(bool).T)
-    return frame
+    masks = [
+        _matrix_of(adata, f"{key}_{field}", "layer").to_numpy(bool)
+        for key in ([layer] if layer in keys else keys)
+        if f"layers/{key}_{field}" in list(adata.uns[key]["stored"])
+    ]
+    return np.any(masks, axis=0) if masks else None
 
 
 def _for_engine(adata: Any, given: dict[str, Any]) -> dict[str, Any]:

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arraywise.measurements import evident_samples, without_empty_annotations
 from arraywise.provenance import ByName
-from arraywise.quantities import is_whole
-from arraywise.vocabulary import (
+from arraywise_core.errors import InputError
+from arraywise_plugins.columns.measurements import samples_of_frame
+from arraywise_plugins.columns.quantities import is_whole
+from arraywise_plugins.columns.vocabulary import (
     labels_in,
     names_annotation,
-    names_fractional_annotation,
     names_identifiers,
     names_labels,
     some,
 )
-from arraywise_core.errors import InputError
 
 # Also with a decimal comma or a unit: such a column is a spoiled sample, not one of names.
 _NUMERAL = re.compile(r"\s*[<>]?\s*[-+]?\.?\d[\d.,]*([eE][-+]?\d+)?\s*(%| [^\W\d]{1,6})?\s*")
@@ -132,12 +131,4 @@ def _samples_among(
         return numeric, []
     headings = list(map(str, frame.columns))
     values = frame.iloc[:, numeric].to_numpy(float, na_value=np.nan)
-    numbers = {
-        i: column
-        for i, column in zip(numeric, values.T, strict=True)
-        if not names_fractional_annotation(headings[i])
-        and not (names_annotation(headings[i]) and is_whole(column))
-    }
-    return evident_samples(
-        headings, without_empty_annotations(headings, numbers, ids), is_file=False
-    )
+    return samples_of_frame(headings, dict(zip(numeric, values.T, strict=True)), ids)

@@ -43,7 +43,9 @@ aw_analyze <- function(x, groups = NULL, ..., batches = NULL, covariates = NULL,
     settings$title <- basename(x)
     x <- aw_read(x)
   } else if (is_container(x)) {
-    x <- without_fills(x, list(...)[["assay"]] %||% default_assay(x))
+    assay <- list(...)[["assay"]] %||% default_assay(x)
+    settings$at_random <- recorded_at_random(x, assay)
+    x <- without_fills(x, assay)
   }
   given <- list(groups = groups, batches = batches, samples = covariates, annotations = annotations)
   arguments <- c(design_arguments(x, given, NULL, NULL, NULL), settings)

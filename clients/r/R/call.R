@@ -59,7 +59,8 @@ analyse <- function(.task, .method, .x, ..., .model = NULL, assay = NULL, at_ran
   timeout <- as_timeout(timeout)
   options <- as_options(c(list(...), options))
   check_declared_distance(.x, options)
-  x <- matrix_of(.x, assay)
+  chosen <- if (is_frame(.x) && all(dim(.x) > 0)) frame_samples(.x, con, timeout)
+  x <- matrix_of(.x, assay, chosen$positions)
   known <- known_about(.x, x, assay)
   request <- list(
     task = .task, method = .method, matrix = x, seed = as_seed(seed), model = .model,
@@ -82,8 +83,9 @@ analyse <- function(.task, .method, .x, ..., .model = NULL, assay = NULL, at_ran
     progress <- function(stage, share) NULL
   }
   result <- new_result(con$run(request, timeout, progress), request, seed)
+  attr(result, "input")$positions <- chosen$positions
   attr(result, "shown") <- shown_names(known)
-  result$notes <- c(frame_notes(.x), with_short_names(result$notes, x, known$short_names))
+  result$notes <- c(chosen$notes, with_short_names(result$notes, x, known$short_names))
   # An imputation says so among its notes.
   if (.task != "impute") {
     show_scale(result)

@@ -32,8 +32,9 @@ stored_values <- function(x, assay) {
   if (is_limma_list(x)) x[[limma_part(x)]] else x
 }
 
-# A numeric or logical matrix. One that is given as such is not copied.
-matrix_of <- function(x, assay = NULL) {
+# A numeric or logical matrix. One that is given as such is not copied. `samples` are the
+# positions of the columns to take from a data frame.
+matrix_of <- function(x, assay = NULL, samples = NULL) {
   x <- stored_values(x, assay)
   if (length(dim(x)) != 2 && !inherits(x, "dist")) {
     refuse(
@@ -45,7 +46,7 @@ matrix_of <- function(x, assay = NULL) {
   if (any(dim(x) == 0)) {
     refuse("matrix", "the matrix is empty: it has ", nrow(x), " rows and ", ncol(x), " columns")
   }
-  x <- if (is_frame(x)) frame_to_matrix(x) else as.matrix(x)
+  x <- if (is_frame(x)) frame_to_matrix(x, samples) else as.matrix(x)
   if (!is.numeric(x) && !is.logical(x)) {
     refuse_cells(x, x, seq_len(ncol(x)))
   }
@@ -159,12 +160,12 @@ set_records <- function(x, records) {
 }
 
 # `values` in the form of `x`, which is not a container.
-shaped_like <- function(x, values) {
+shaped_like <- function(x, values, samples) {
   if (is_frame(x)) {
-    return(frame_with(x, values))
+    return(frame_with(x, values, samples))
   }
   if (is_limma_list(x)) {
-    x[[limma_part(x)]] <- shaped_like(x[[limma_part(x)]], values)
+    x[[limma_part(x)]] <- shaped_like(x[[limma_part(x)]], values, seq_len(ncol(values)))
     return(x)
   }
   if (is.matrix(x) && !is.object(x)) {

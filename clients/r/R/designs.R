@@ -43,8 +43,15 @@ formula_data <- function(x, data) {
   if (is.null(data)) {
     return(if (has_sample_table(x)) get_annotation(x, "column"))
   }
-  samples <- if (is_frame(x)) names(x)[frame_roles(x)$samples] else colnames(x)
-  keyed_by_sample(as.data.frame(data, optional = TRUE), samples)
+  data <- as.data.frame(data, optional = TRUE)
+  samples <- colnames(x)
+  if (is_frame(x) && length(name_columns(x))) {
+    # Which of its columns are samples is not known yet, so take those that the table names.
+    cells <- unlist(lapply(data, as.character))
+    samples <- intersect(samples, c(cells, make.names(cells)))
+    samples <- if (2 * length(samples) > nrow(data)) samples
+  }
+  keyed_by_sample(data, samples)
 }
 
 formula_frame <- function(formula, data) {

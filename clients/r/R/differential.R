@@ -51,7 +51,9 @@ aw_differential <- function(x, groups = NULL, pair = NULL, covariates = NULL, ..
     groups <- groups %||% x[["input_groups"]]
     x <- replace(x[["completed"]], x[["missing"]], NA)
   } else if (is_container(x)) {
-    x <- without_fills(x, settings[["assay"]] %||% default_assay(x))
+    assay <- settings[["assay"]] %||% default_assay(x)
+    settings$at_random <- settings[["at_random"]] %||% recorded_at_random(x, assay)
+    x <- without_fills(x, assay)
   }
   given <- list(groups = groups, samples = covariates, pair = pair)
   arguments <- design_arguments(x, given, design, contrasts, data)
@@ -60,16 +62,26 @@ aw_differential <- function(x, groups = NULL, pair = NULL, covariates = NULL, ..
   with_class(result, "aw_differential")
 }
 
-# With gaps where an imputation filled them: this assay's, or any that it may stem from.
+# One field of the imputation that made this assay, or else of any that it may stem from.
+recorded_masks <- function(x, assay, field) {
+  records <- get_records(x)
+  own <- records[names(records) %in% assay_name(x, assay)]
+  masks <- lapply(if (length(own)) own else records, function(record) {
+    attr(record, "places")[[field]]$name
+  })
+  lapply(intersect(unlist(masks), assay_names(x)), function(mask) matrix_of(x, mask) == 1)
+}
+
 without_fills <- function(x, assay) {
-  values <- matrix_of(x, assay)
-  masks <- unlist(lapply(get_records(x), function(record) attr(record, "places")$missing$name))
-  masks <- masks[masks %in% assay_names(x)]
-  own <- masks[names(masks) %in% assay_name(x, assay)]
-  for (mask in if (length(own)) own else masks) {
-    values[matrix_of(x, mask) == 1] <- NA
+  filled <- Reduce(`|`, recorded_masks(x, assay, "missing"))
+  if (is.null(filled)) {
+    return(x)
   }
-  if (length(masks)) set_assay(x, assay_name(x, assay) %||% assay, values) else x
+  set_assay(x, assay_name(x, assay) %||% assay, replace(matrix_of(x, assay), filled, NA))
+}
+
+recorded_at_random <- function(x, assay) {
+  Reduce(`|`, recorded_masks(x, assay, "at_random"))
 }
 
 BY_COMPARISON <- c(

@@ -1,33 +1,52 @@
 # Data frames: which columns are samples, and how the others come back in place.
 
-# Both are matched against a heading in lower case, without spaces or punctuation.
+# It is matched against a heading in lower case, without spaces or punctuation.
 ID_HEADING <- paste0(
   "^((gene|protein|probe|probeset|feature|entrez|entrezgene|ensembl|transcript|peptide|compound",
   "|metabolite|otu|row|ncbigene|pubchem)s?(c?ids?|names?)?|ids?|idref|uid|y?orf|index|names?",
   "|(gene)?symbol|accession|identifier)$"
 )
-ANNOTATION_HEADING <- paste0(
-  "^(chr|start|end|mz|rt|mw|pep|fdr|padj|mean|sum|total|average|basemean|aveexpr|log2?fc",
-  "|[a-z]*([pq]val(ue)?|foldchange|length|peptides|psms?|score|probability|coverage|charge",
-  "|retentiontime|weight(kda)?))$"
-)
 # Also with a decimal comma or a unit: such a column is a spoiled sample, not one of names.
 NUMERAL <- "^ *[<>]? *[-+]?[.]?[0-9][0-9.,]*([eE][-+]?[0-9]+)? *(%| [[:alpha:]]{1,6})? *$"
-# Between the typical values of two samples.
-MOST_FOLD <- 1e4
 
 is_frame <- function(x) {
   is.data.frame(x) || (isS4(x) && methods::is(x, "DataFrame"))
 }
 
-# The positions of the samples, and of the columns of names.
-frame_roles <- function(frame) {
-  headings <- tolower(gsub("[^[:alnum:]]", "", names(frame)))
+name_columns <- function(frame) {
+  is_id <- grepl(ID_HEADING, tolower(gsub("[^[:alnum:]]", "", names(frame))))
+  which(unlist(Map(holds_names, as.list(frame), is_id, seq_along(frame)), use.names = FALSE))
+}
+
+# The positions of the samples, and notes. A frame with ids may be a tool's whole export, so the
+# server judges it by the rule for files.
+frame_samples <- function(frame, con, timeout) {
+  names <- name_columns(frame)
+  others <- setdiff(seq_along(frame), names)
+  if (!length(names) || length(others) < 2) {
+    return(list(positions = others))
+  }
   columns <- as.list(frame)
-  is_id <- grepl(ID_HEADING, headings)
-  is_names <- vapply(seq_along(columns), function(j) holds_names(columns[[j]], is_id[j], j), TRUE)
-  is_other <- is_names | (any(is_names) & grepl(ANNOTATION_HEADING, headings))
-  list(samples = which(!is_other), names = which(is_names))
+  is_number <- vapply(columns, function(column) is.numeric(column) && is.null(dim(column)), TRUE)
+  cells <- matrix(NA_real_, nrow(frame), length(frame), dimnames = list(NULL, names(frame)))
+  for (j in intersect(others, which(is_number))) {
+    cells[, j] <- as_doubles(columns[[j]])
+  }
+  cells[is.infinite(cells)] <- NA
+  request <- list(
+    task = "tool", method = "sample_columns", matrix = cells, seed = "0",
+    options = list(name_columns = as.list(names - 1))
+  )
+  answer <- con$run(request, timeout, function(stage, share) NULL)
+  # Text among the samples stays, to be refused with its place.
+  is_spoiled <- !is_number & !vapply(columns, function(column) all(is.na(column)), TRUE)
+  is_sample <- ifelse(is_spoiled, !answer$arrays$names_annotation, answer$arrays$is_sample)
+  positions <- intersect(others, which(is_sample))
+  carried <- names(frame)[-c(positions, names[1])]
+  list(positions = positions, notes = c(
+    answer$notes,
+    if (length(carried)) paste0("Kept as annotations, not analysed: ", quoted(carried), ".")
+  ))
 }
 
 holds_names <- function(column, is_id, position) {
@@ -42,14 +61,15 @@ holds_names <- function(column, is_id, position) {
   is_id || (any(is_word) && (all(is_word) || (position == 1 && mean(is_word) > 0.5)))
 }
 
-frame_to_matrix <- function(frame) {
-  roles <- frame_roles(frame)
-  if (!length(roles$samples)) {
+frame_to_matrix <- function(frame, samples = NULL) {
+  names <- name_columns(frame)
+  samples <- samples %||% setdiff(seq_along(frame), names)
+  if (!length(samples)) {
     refuse("matrix", "no column holds the numbers of a sample: they are ", quoted(names(frame)))
   }
-  x <- matrix(NA_real_, nrow(frame), length(roles$samples))
-  dimnames(x) <- list(frame_row_names(frame, roles$names), names(frame)[roles$samples])
-  columns <- as.list(frame)[roles$samples]
+  x <- matrix(NA_real_, nrow(frame), length(samples))
+  dimnames(x) <- list(frame_row_names(frame, names), names(frame)[samples])
+  columns <- as.list(frame)[samples]
   for (j in seq_along(columns)) {
     column <- columns[[j]]
     if (length(column) != nrow(x)) {
@@ -59,9 +79,6 @@ frame_to_matrix <- function(frame) {
     } else if (!all(is.na(column))) {
       refuse_cells(column, x, j)
     }
-  }
-  if (length(roles$names)) {
-    check_one_kind(x)
   }
   x
 }
@@ -73,23 +90,6 @@ frame_row_names <- function(frame, names) {
   }
   ids <- frame[[names[1]]]
   if (is.numeric(ids)) sprintf("%.0f", as_doubles(ids)) else as.character(ids)
-}
-
-# A table with ids may be a tool's whole export, which only the reader of files can sort out.
-check_one_kind <- function(x) {
-  levels <- apply(x, 2, function(column) stats::median(abs(column[column != 0]), na.rm = TRUE))
-  if (isTRUE(max(-Inf, levels, na.rm = TRUE) > MOST_FOLD * min(Inf, levels, na.rm = TRUE))) {
-    refuse(
-      "matrix", "the columns ", quoted(colnames(x)[c(which.min(levels), which.max(levels))]),
-      " are not one kind of measurement; give only the ids and the samples, or read the file ",
-      "with aw_read(). A frame of only numbers, with the ids as row names, is analysed whole"
-    )
-  }
-}
-
-frame_notes <- function(x) {
-  others <- if (is_frame(x)) names(x)[-frame_roles(x)$samples]
-  if (length(others) > 1) paste0("Kept as they are, not analysed: ", quoted(others), ".")
 }
 
 # bit64 keeps an integer in the bits of each double, which as.double() knows once bit64 is loaded.
@@ -104,8 +104,7 @@ as_doubles <- function(x) {
   words[2, ] * 2^32 + low
 }
 
-frame_with <- function(frame, values) {
-  samples <- frame_roles(frame)$samples
+frame_with <- function(frame, values, samples) {
   columns <- lapply(seq_along(samples), function(j) unname(values[, j]))
   if (isS4(frame)) {
     frame[samples] <- columns

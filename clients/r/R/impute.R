@@ -104,7 +104,7 @@ imputation_for <- function(x, result, at_random, name, full, assay) {
   show_notes(result)
   has_no_gap <- !is.null(result[["missing"]]) && !any(result[["missing"]])
   if (!is_container(x)) {
-    return(if (has_no_gap) x else shaped_like(x, result$completed))
+    return(if (has_no_gap) x else shaped_like(x, result$completed, attr(result, "input")$positions))
   }
   if (has_no_gap) {
     result$completed <- stored_values(x, assay)

@@ -219,6 +219,7 @@ def test_mixed_units_are_read_whole(saved):
         ([each("{}_area", RAW), each("{}_height", RAW / 3)], "*_area", 4),
         ([each("{}_PSMs", lab.COUNTS), each("{}_xic", RAW), each("{}_frag", RAW * 2)], "*_xic", 4),
         ([each("{}_obs", RAW), each("{}_adj", RAW / 2.7)], "*_obs", 4),
+        ([each("{}_foo", RAW), each("{}_bar", RAW[::-1] * 1.3)], "*_foo", 4),
         ([each("{} apex", RAW), each("{} noise", RAW / 1e5)], "* apex", 4),
         ([{"peptides": lab.COUNTS[:, 0], "m/z ratio": lab.MZ, "signal": RAW[:, 1]}], "signal", 1),
     ],
@@ -229,6 +230,11 @@ def test_an_unclear_table_is_refused_with_the_columns_that_settle_it(saved, part
         aw.read_matrix(path)
     assert aw.read_matrix(path, columns=columns).shape == (12, width)
     assert aw.read_matrix(path, columns="*").shape == (12, sum(map(len, parts)))
+
+
+def test_two_conditions_of_each_sample_are_no_two_quantities(saved):
+    path = saved(table({"name": IDS}, each("{}_foo", RAW), each("{}_bar", RAW * 2)))
+    assert aw.read_matrix(path).shape == (12, 8)
 
 
 def test_a_known_scale_reaches_the_fit_unless_the_caller_or_the_values_say_otherwise(saved):

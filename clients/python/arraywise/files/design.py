@@ -9,7 +9,8 @@ from arraywise.dialect import option
 from arraywise.files.matrix_file import MatrixFile
 from arraywise.files.numerals import is_word
 from arraywise.files.options import ReadOptions
-from arraywise.vocabulary import (
+from arraywise_core.matrix import Names
+from arraywise_plugins.columns.vocabulary import (
     BATCH_NAMES,
     GROUP_NAMES,
     labels_in,
@@ -20,7 +21,6 @@ from arraywise.vocabulary import (
     shared_ends,
     some,
 )
-from arraywise_core.matrix import Names
 
 _NO_LABEL = ("", "na", "nan", "null", "notdefined", "undefined")
 _RAW_FILE = re.compile(

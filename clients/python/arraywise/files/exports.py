@@ -11,9 +11,9 @@ from arraywise.files.grid import Grid
 from arraywise.files.known_tools import Headings, Mark, Quantity, Tool, heading_pattern, known_tools
 from arraywise.files.long_tables import named_columns, pivoted
 from arraywise.files.options import ReadOptions, listed
-from arraywise.vocabulary import BATCH_NAMES, names_design, plain, some
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools
+from arraywise_plugins.columns.vocabulary import BATCH_NAMES, names_design, plain, some
 
 _MOST_QUANTITIES_LISTED = 12
 

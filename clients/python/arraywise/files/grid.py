@@ -10,10 +10,10 @@ import polars as pl
 
 from arraywise.files import cells
 from arraywise.files.formulas import unmark_formula
-from arraywise.vocabulary import plain, some
 from arraywise_core.calls import Scale
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Names
+from arraywise_plugins.columns.vocabulary import plain, some
 
 
 @dataclass(frozen=True)

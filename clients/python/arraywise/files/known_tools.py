@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from importlib.resources import files
 from typing import Literal
 
-from arraywise.vocabulary import plain
 from arraywise_core.calls import Scale
+from arraywise_plugins.columns.vocabulary import plain
 
 
 @dataclass(frozen=True)

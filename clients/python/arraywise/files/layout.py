@@ -11,8 +11,8 @@ from arraywise.files.cells import from_rows
 from arraywise.files.grid import Grid
 from arraywise.files.numerals import has_fractions, is_missing, is_number, is_word
 from arraywise.files.options import ReadOptions
-from arraywise.vocabulary import names_design, names_identifiers, names_samples
 from arraywise_core.errors import InputError
+from arraywise_plugins.columns.vocabulary import names_design, names_identifiers, names_samples
 
 _ROWS_LOOKED_AT = 80
 _WIDE_ROWS_LOOKED_AT = 16

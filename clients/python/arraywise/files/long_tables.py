@@ -11,9 +11,9 @@ from arraywise.files import cells
 from arraywise.files.grid import Grid
 from arraywise.files.numerals import Numerals, is_word
 from arraywise.files.options import ReadOptions, listed
-from arraywise.vocabulary import names_runs, names_samples
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools, Floats, Ints
+from arraywise_plugins.columns.vocabulary import names_runs, names_samples
 
 _MOST_CELLS = 1 << 26
 _MOST_CELLS_PER_ROW = 1000  # past both, the columns named are not those of features and samples

@@ -21,9 +21,9 @@ from arraywise.files.options import ReadOptions
 from arraywise.files.roles import matrix_of
 from arraywise.files.text import suffix_of
 from arraywise.provenance import scale_borne_out
-from arraywise.vocabulary import plain
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Bools
+from arraywise_plugins.columns.vocabulary import plain
 
 if TYPE_CHECKING:
     import pandas as pd

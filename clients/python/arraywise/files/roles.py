@@ -12,9 +12,11 @@ from arraywise.files.long_tables import refuse_long_table
 from arraywise.files.matrix_file import MatrixFile
 from arraywise.files.numerals import Numerals, Parsed, has_fractions, is_number, is_word
 from arraywise.files.options import ReadOptions, listed
-from arraywise.measurements import evident_samples, without_empty_annotations
-from arraywise.quantities import is_whole
-from arraywise.vocabulary import (
+from arraywise_core.errors import InputError
+from arraywise_core.matrix import Floats, Matrix
+from arraywise_plugins.columns.measurements import evident_samples, without_empty_annotations
+from arraywise_plugins.columns.quantities import is_whole
+from arraywise_plugins.columns.vocabulary import (
     names_annotation,
     names_design,
     names_fractional_annotation,
@@ -23,8 +25,6 @@ from arraywise.vocabulary import (
     plain,
     some,
 )
-from arraywise_core.errors import InputError
-from arraywise_core.matrix import Floats, Matrix
 
 # A number with something around it: 12 mg, 5%, <0.1, (3.2), 4.5-, $7.
 _DRESSED_NUMBER = r"^\s*[<>~=($€£]?\s*[-+]?\d[\d.,]*\s*(?:[%)*€-]+| [\pL/]{1,6})?\s*$"
@@ -95,7 +95,7 @@ def _samples_among(
     numbers = without_empty_annotations(grid.header, numbers, names)
     if options.transpose or (names is not None and _has_samples_in_rows(grid, names)):
         return list(numbers), []  # features may be in any units
-    return evident_samples(grid.header, numbers, is_file=True)
+    return evident_samples(grid.header, numbers, option)
 
 
 def _has_samples_in_rows(grid: Grid, names: int) -> bool:

@@ -9,8 +9,8 @@ from arraywise.files import cells
 from arraywise.files.grid import Grid
 from arraywise.files.layout import Layout, Row, Rows, find_layout, first_rows, no_data
 from arraywise.files.options import ReadOptions
-from arraywise.vocabulary import plain
 from arraywise_core.errors import InputError
+from arraywise_plugins.columns.vocabulary import plain
 
 _GEO_BEGIN, _GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 # mzTab's tables, the most summarised first: the mark of the header, and that of the rows.

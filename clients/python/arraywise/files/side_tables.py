@@ -16,14 +16,14 @@ from arraywise.files.layout import Row
 from arraywise.files.options import ReadOptions
 from arraywise.files.reading import naming_errors
 from arraywise.files.text import read_utf8, suffix_of
-from arraywise.vocabulary import (
+from arraywise_core.errors import InputError
+from arraywise_plugins.columns.vocabulary import (
     BATCH_NAMES,
     GROUP_NAMES,
     names_annotation,
     names_identifiers,
     plain,
 )
-from arraywise_core.errors import InputError
 
 _LABELS = {"groups": (GROUP_NAMES, "group_column"), "batches": (BATCH_NAMES, "batch_column")}
 _TERM_NAMES = ("term", "termid", "goid", "goterm", "go", "pathway", "set", "geneset", "annotation")

@@ -88,3 +88,15 @@ test_that("fills are set aside, and the result goes into a container", {
   expect_identical(SummarizedExperiment::rowData(se)$test_p_value, unname(expected))
   expect_identical(se$test_sample_levels, unname(result$sample_levels))
 })
+
+test_that("gaps that a container's imputation took as random stay so", {
+  skip_without_server()
+  skip_if_not_installed("SummarizedExperiment")
+  given <- experiment()
+  se <- SummarizedExperiment::SummarizedExperiment(list(x = given$x), colData = given$samples)
+  se <- suppressMessages(aw_impute(se, "knn", at_random = is.na(given$x)))
+  expect_identical(
+    aw_differential(se, "arm", assay = "imputed")$p_value,
+    aw_differential(given$x, given$samples$arm, at_random = is.na(given$x))$p_value
+  )
+})

@@ -13,7 +13,20 @@ test_that("a column of ids names the rows and comes back in place", {
   expect_identical(rownames(aw_robust_svd(frame, 1)$u)[1:2], c("100000", "200000"))
   table <- cbind(x = rownames(x), Peptides = 1:60, note = "text", numbers)
   expect_identical(rownames(aw_robust_svd(table, 1)$v), names(numbers))
-  expect_refusal(aw_impute(cbind(table, conf = 1e-6)), "aw_read", "matrix")
+})
+
+test_that("a frame's samples are those that its file would have", {
+  samples_of <- function(frame) rownames(aw_robust_svd(frame, 1)$v)
+  table <- data.frame(id = rownames(x), chr = c("1", "X"), exp(filled[, 1:6] / 4))
+  names(table)[3:8] <- c("nuclear", "cytosol", "membrane", "total", "er", "golgi")
+  expect_identical(samples_of(table), names(table)[3:8])
+  table$sum <- rowSums(table[3:8])
+  file <- withr::local_tempfile(fileext = ".csv")
+  utils::write.csv(table, file, row.names = FALSE)
+  expect_identical(samples_of(table), names(table)[3:8])
+  expect_identical(colnames(suppressMessages(aw_read(file, "matrix"))), names(table)[3:8])
+  table$er[2] <- "n.d."
+  expect_refusal(aw_impute(table), "n.d.", "matrix")
 })
 
 test_that("integer64 is read without bit64", {

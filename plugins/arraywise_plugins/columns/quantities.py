@@ -1,17 +1,27 @@
 """Refuses a table from no known tool that holds several quantities for each sample."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
-from arraywise.dialect import option
-from arraywise.headings import ABOUT_FEATURES, QUANTITY, stem_of, words_of
-from arraywise.vocabulary import shared_ends
 from arraywise_core.errors import InputError
 from arraywise_core.matrix import Floats
+from arraywise_plugins.columns.headings import (
+    ABOUT_FEATURES,
+    QUANTITY,
+    SAMPLE,
+    has_digit,
+    stem_of,
+    words_of,
+)
+from arraywise_plugins.columns.vocabulary import shared_ends
 
-FRAME_ADVICE = "A frame of only numbers, with the ids as its index, is analysed whole."
+Option: TypeAlias = Callable[..., str]
+"""Spells a reader's option, alone or with a value. A frame has no reader."""
+
+FRAME_ADVICE = "A frame of only numbers, whose rows are named by the ids, is analysed whole."
 
 FEWEST_ROWS = 8  # fewer say nothing of correlation, or of whether values are whole by nature
 
@@ -21,7 +31,7 @@ def is_whole(values: Floats) -> bool:
 
 
 def refuse_parallel_quantities(
-    headings: list[str], columns: Floats, kept: list[int], is_file: bool
+    headings: list[str], columns: Floats, kept: list[int], option: Option | None
 ) -> None:
     """Such as the area and the height of each sample, among the columns that were `kept`."""
     samples = [headings[i] for i in kept]
@@ -33,7 +43,22 @@ def refuse_parallel_quantities(
         if len(whole) > 1 and len(telling) >= 2 * len(whole) and all(whole):
             kinds = _by_sample_names(samples, _without_shared_word(whole))
     if kinds:
-        raise several_quantities(kinds[:4], samples, is_file)
+        raise several_quantities(kinds[:4], samples, option)
+
+
+def crossed_kinds(headings: Mapping[int, str]) -> Iterator[list[list[int]]]:
+    """The columns by their first or last word, if each sample has one of each of two such words."""
+    words = {i: heading.split() for i, heading in headings.items() if " " in heading}
+    for end, rest in ((-1, slice(-1)), (0, slice(1, None))):
+        kinds: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
+        for i, parts in words.items():
+            kinds[parts[end]][tuple(parts[rest])] = i
+        if len(kinds) == 2 and not any(has_digit(kind) or SAMPLE.search(kind) for kind in kinds):
+            first, second = kinds.values()
+            # "liver_1" and "brain_1" share only a number, which names no sample.
+            are_named = all(any(map(str.isalpha, "".join(sample))) for sample in first)
+            if len(first) > 2 and first.keys() == second.keys() and are_named:
+                yield [list(first.values()), [second[sample] for sample in first]]
 
 
 def _by_known_words(headings: list[str]) -> list[list[str]]:
@@ -78,9 +103,13 @@ def _by_sample_names(headings: list[str], names: Iterable[str]) -> list[list[str
     return [columns[kind] for kind in kinds] if are_distinct else []
 
 
-def several_quantities(kinds: list[list[str]], headings: list[str], is_file: bool) -> InputError:
-    choices = (option("columns", _pattern_for(kind, headings)) for kind in kinds)
-    advice = f"Choose {' or '.join(choices)}" if is_file else FRAME_ADVICE
+def several_quantities(
+    kinds: list[list[str]], headings: list[str], option: Option | None
+) -> InputError:
+    advice = FRAME_ADVICE
+    if option:
+        choices = (option("columns", _pattern_for(kind, headings)) for kind in kinds)
+        advice = f"Choose {' or '.join(choices)}; {option('columns', '*')} takes all"
     return InputError(f"it seems to hold several quantities for each sample. {advice}", "columns")
 
 

@@ -12,8 +12,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from arraywise.dialect import option
-from arraywise.headings import (
+from arraywise_core.errors import InputError
+from arraywise_core.matrix import Floats
+from arraywise_plugins.columns.headings import (
     ABOUT_FEATURES,
     IDENTIFICATION,
     LOWEST,
@@ -27,16 +28,16 @@ from arraywise.headings import (
     stem_of,
     words_of,
 )
-from arraywise.quantities import (
+from arraywise_plugins.columns.quantities import (
     FEWEST_ROWS,
     FRAME_ADVICE,
+    Option,
+    crossed_kinds,
     is_whole,
     refuse_parallel_quantities,
     several_quantities,
 )
-from arraywise.vocabulary import some
-from arraywise_core.errors import InputError
-from arraywise_core.matrix import Floats
+from arraywise_plugins.columns.vocabulary import names_annotation, names_fractional_annotation, some
 
 _ROWS_LOOKED_AT = 2000
 _CELLS_LOOKED_AT = 500_000
@@ -74,10 +75,23 @@ def without_empty_annotations(
     return {i: values for i, values in numbers.items() if i not in empty or is_sample(i)}
 
 
-def evident_samples(
-    headings: Sequence[str], numbers: Mapping[int, Floats], is_file: bool
+def samples_of_frame(
+    headings: Sequence[str], numbers: Mapping[int, Floats], ids: int | None
 ) -> tuple[list[int], list[str]]:
-    """The positions of the samples, and notes. Only a file has the option `columns`."""
+    """Like `evident_samples`, for all the numbers of a data frame. `ids` is its column of names."""
+    unnamed = {
+        i: column
+        for i, column in numbers.items()
+        if not names_fractional_annotation(headings[i])
+        and not (names_annotation(headings[i]) and is_whole(column))
+    }
+    return evident_samples(headings, without_empty_annotations(headings, unnamed, ids), None)
+
+
+def evident_samples(
+    headings: Sequence[str], numbers: Mapping[int, Floats], option: Option | None
+) -> tuple[list[int], list[str]]:
+    """The positions of the samples, and notes."""
     positions = list(numbers)
     if len(positions) < 2:
         return positions, []
@@ -85,16 +99,17 @@ def evident_samples(
     block, notes = columns.block(), []
     if block:
         kept = columns.beside(block)
-        columns.refuse_second_block(block, kept, is_file)
+        columns.refuse_second_block(block, kept, option)
     else:
         sums = {i for i, words in enumerate(columns.words) if words in ("total", "sum")}
         kept = [i for i in range(len(positions)) if not (i in sums and columns.is_summary[i])]
-        notes = columns.without_block(is_file)
-    refuse_parallel_quantities(columns.headings, columns.values, kept, is_file)
+        notes = columns.without_block(option)
+    refuse_parallel_quantities(columns.headings, columns.values, kept, option)
+    columns.refuse_unrelated_kinds(kept, option)
     if left := [columns.headings[i] for i in sorted(set(range(len(positions))) - set(kept))]:
         notes.append(
             f"Left out, as numbers of another kind than the samples': {some(left, 30)}. "
-            + (f"To analyse other columns, use {option('columns')}." if is_file else FRAME_ADVICE)
+            + (f"To analyse other columns, use {option('columns')}." if option else FRAME_ADVICE)
         )
     return [positions[i] for i in kept], notes
 
@@ -172,7 +187,7 @@ class _Columns:
         numbered = (i for i, words in enumerate(self.words) if has_digit(words))
         return sorted({*kept, *(i for i in numbered if stem_of(self.words[i]) in stems)})
 
-    def refuse_second_block(self, block: list[int], kept: list[int], is_file: bool) -> None:
+    def refuse_second_block(self, block: list[int], kept: list[int], option: Option | None) -> None:
         """As many columns again, named like samples but far from them, are another quantity."""
         level, stems = np.median(self.levels[block]), {stem_of(self.words[i]) for i in block}
         far = [
@@ -182,9 +197,23 @@ class _Columns:
         ]
         if len(far) >= len(block):
             kinds = [[self.headings[i] for i in part] for part in (block, far)]
-            raise several_quantities(kinds, self.headings, is_file)
+            raise several_quantities(kinds, self.headings, option)
 
-    def without_block(self, is_file: bool) -> list[str]:
+    def refuse_unrelated_kinds(self, kept: list[int], option: Option | None) -> None:
+        """Headings such as "a_x, a_y, b_x, b_y" may be a design, or two quantities of each sample.
+
+        Conditions share the features' ups and downs; each of two quantities has its own.
+        """
+        for kinds in crossed_kinds({i: self.words[i] for i in kept}):
+            pairs = zip(_some_of(kinds[0]), _some_of(kinds[1]), strict=True)
+            across = [_correlation(self.values[i], self.values[j]) for i, j in pairs]
+            apart = abs(np.median(self.levels[kinds[0]] - self.levels[kinds[1]]))
+            is_unrelated = np.median(across) < _CORRELATED / 2 or apart > _SAME_LEVEL
+            if is_unrelated and any(map(self._are_correlated, kinds)):
+                named = [[self.headings[i] for i in kind] for kind in kinds]
+                raise several_quantities(named, self.headings, option)
+
+    def without_block(self, option: Option | None) -> list[str]:
         """Refuse what is plainly a list of identifications, and remark on mixed units."""
         odd = [
             h for h, w in zip(self.headings, self.words, strict=True) if IDENTIFICATION.search(w)
@@ -195,13 +224,13 @@ class _Columns:
         is_plain = span > _SAME_LEVEL or (rest and not all(map(has_digit, odd)))
         if odd and is_plain and not are_replicates(self.words):
             highest = self.headings[int(np.nanargmax(self.levels))]
-            advice = (
+            advice = option and (
                 f"Name the samples, as in {option('columns', highest)}, "
                 f"or take all with {option('columns', '*')}"
             )
             raise InputError(
                 f"its columns of numbers are not one kind of measurement: {some(odd)} stand "
-                f"beside {some(rest) or 'each other'}. {advice if is_file else FRAME_ADVICE}",
+                f"beside {some(rest) or 'each other'}. {advice or FRAME_ADVICE}",
                 "columns",
             )
         if span < _OTHER_LEVEL:
@@ -210,7 +239,7 @@ class _Columns:
         return [
             f"The columns seem to be in mixed units ({high!r} is about 1e{span:.0f} times "
             f"{low!r}), and all are analysed."
-            + (f" To analyse only some, use {option('columns')}." if is_file else "")
+            + (f" To analyse only some, use {option('columns')}." if option else "")
         ]
 
     def _is_evident(self, block: list[int], pool: list[int]) -> bool:
