@@ -168,7 +168,7 @@ def final_rows(block: Block, basis: Basis, turn: Floats) -> AxisFit:
     """
     state, y = block.state, values_of(block, basis)
     lost = 1 - state["kept"] @ basis.weight / basis.weight.sum()
-    share = np.maximum(lost, 1e-12)
+    share = np.sqrt(np.maximum(lost, 1e-24))
     usual = basis.prior_freedom * basis.prior_variance
     expected = (usual + expected_squares(block, turn)) / share[:, None] - usual
     _, coefficients, covariance, *_ = kernels.fit_rows(

@@ -37,7 +37,7 @@ _BATCH = 3.0
 _SHORT_ROW = 40
 # A very short row gets more starts than this if it loses a third of its cells, or if a marker's
 # square is past so many times the usual one.
-_FIRST_STARTS, _FAR_MARKER = 10, 9.0
+_FIRST_STARTS, _SURPRISES = 10, (0.5, 1.0, 2.0)
 # The lean at which bad cells of one sign are about three times as many as those of the other.
 _ONE_SIDED = 2.0
 
@@ -60,15 +60,18 @@ class Rules(NamedTuple):
 def _set_costs(design: Design, row: Row, rules: Rules, variance: float) -> None:
     huge, limit = 0, variance * _USUAL_OUTLIER**2
     for j in range(len(row.cost)):
-        is_unlike = row.values[j] * rules.lean < 0
-        is_far = row.values[j] ** 2 > variance * design.variance[j]
-        row.cost[j] = rules.cost + abs(rules.lean) * (is_unlike & is_far)
+        row.cost[j] = rules.cost
         huge += row.values[j] ** 2 > limit * design.variance[j]
     if huge:
         for j in range(len(row.cost)):
             size = row.values[j] ** 2 / (limit * design.variance[j])
             if size > 1:
                 row.cost[j] += 2 * np.log(size)
+
+
+@inner_kernel
+def _cost(row: Row, j: int, lean: float) -> float:
+    return float(row.cost[j] + (abs(lean) if row.residuals[j] * lean < 0 else 0.0))
 
 
 @inner_kernel
@@ -91,7 +94,7 @@ def _evaluate(
         objective -= (freedom + 1) * (np.log(precision * prior) + 1)
     for j in range(len(kept)):
         square, free, own = row.residuals[j] ** 2 / variance, row.freedom[j], design.variance[j]
-        trimmed = (row.seen[j] - kept[j]) * row.cost[j] * own
+        trimmed = (row.seen[j] - kept[j]) * _cost(row, j, rules.lean) * own
         objective += design.weight[j] * (kept[j] * square + trimmed)
         leverage = row.leverage[j] * (own if own < 1 else 1.0)
         row.squares[j] = row.seen[j] * square / (free * (free * own + leverage))
@@ -100,14 +103,15 @@ def _evaluate(
 
 @inner_kernel
 def _propose(
-    design: Design, row: Row, kept: Floats, trial: Floats, cost: float, least: float, alone: bool
+    design: Design, row: Row, kept: Floats, trial: Floats, rules: Rules, least: float, alone: bool
 ) -> int:
     """Flip each cell for which that would pay, or `alone` the best. Returns how many."""
-    gains = row.spare
+    gains, cost = row.spare, rules.cost
     for j in range(len(kept)):
         # A kept cell also adds log(1 + its leverage among the others) to the log determinant.
         leverage = design.weight[j] * row.leverage[j]
-        excess = row.squares[j] + 2 * leverage / (2 * row.freedom[j] + leverage) - row.cost[j]
+        excess = row.squares[j] + 2 * leverage / (2 * row.freedom[j] + leverage)
+        excess -= _cost(row, j, rules.lean)
         gains[j] = (2 * kept[j] - 1) * excess * row.seen[j] if design.weight[j] > 0 else 0.0
     flips, count = 0, 0.0
     for j in range(len(kept)):
@@ -152,7 +156,7 @@ def _descend(
         return objective
     alone, is_settled = False, rules.effort == IMPROVE
     for _ in range(_MOST_STEPS):
-        flips = _propose(design, row, kept, trial, rules.cost, least, alone)
+        flips = _propose(design, row, kept, trial, rules, least, alone)
         if not flips and is_settled:
             break
         for a in range(len(expected)):
@@ -184,14 +188,16 @@ def _restart(
     """Like `_descend`, but from several starts, of which the best is kept."""
     kept, best_kept, best_expected = cells[0], cells[2], cells[3]
     best, trimmed, winner, last, count, energy = np.inf, 0.0, 0, 0, 0.0, 0.0
-    is_surprising = False
+    surprise = 0.0
     for j in range(len(kept)):
         count += row.seen[j]
         energy += row.values[j] ** 2
     for start in range(2 + (len(rules.halves) if rules.effort == SEARCH else 0)):
-        is_doubtful = trimmed > count / 4 or (count <= _SHORT_ROW and trimmed > (start > 1))
-        if start >= _FIRST_STARTS:
-            is_doubtful = count <= _SHORT_ROW / 2 and (trimmed > count / 3 or is_surprising)
+        bar = _SURPRISES[(start > 1) + (start >= _FIRST_STARTS)] * rules.cost
+        if start < _FIRST_STARTS:
+            is_doubtful = trimmed > count / 4 or (count <= _SHORT_ROW and surprise > bar)
+        else:
+            is_doubtful = count <= _SHORT_ROW / 2 and surprise > bar
         if start and not is_doubtful:
             break
         size = 0.0
@@ -220,10 +226,16 @@ def _restart(
             for j in range(len(kept)):
                 trimmed -= kept[j]
                 best_kept[j] = kept[j]
-            is_surprising = False
+            surprise = 0.0
+            for j in range(len(kept)):
+                square = row.residuals[j] ** 2 / (variance * design.variance[j])
+                surprise += kept[j] * (square - 1)
+                surprise += (row.seen[j] - kept[j]) * _cost(row, j, rules.lean)
             for a in range(len(expected)):
                 best_expected[a] = expected[a]
-                is_surprising |= row.coefficients[a] ** 2 > _FAR_MARKER * rules.prior_variance[a]
+                # Under heavy tails a far marker is no surprise: the row has joined a rare pattern.
+                square = row.coefficients[a] ** 2 / rules.prior_variance[a]
+                surprise += min(square, rules.prior_freedom[a]) - 1
     if winner != last:
         _evaluate(design, rules, row, best_kept, best_expected[: len(expected)], variance)
     for j in range(len(kept)):

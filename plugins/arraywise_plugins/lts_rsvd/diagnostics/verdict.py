@@ -1,7 +1,8 @@
 """The diagnostics of a converged fit, brought together. From here on, rows are features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,11 +11,14 @@ from arraywise_core.matrix import Axis
 from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation.blocks import AxisFit
 from arraywise_plugins.lts_rsvd.diagnostics import groups, minorities, reasons
+from arraywise_plugins.lts_rsvd.diagnostics.cells import CellFlags, CellRule
 from arraywise_plugins.lts_rsvd.diagnostics.distances import (
     Distances,
     measure,
 )
+from arraywise_plugins.lts_rsvd.diagnostics.mates import Mates
 from arraywise_plugins.lts_rsvd.diagnostics.reasons import Flags
+from arraywise_plugins.lts_rsvd.diagnostics.swaps import Swaps, swapped_samples
 from arraywise_plugins.lts_rsvd.factors import Factors
 from arraywise_plugins.lts_rsvd.spread import Spread, cell_cutoff, median, row_medians
 from arraywise_plugins.lts_rsvd.start.growth import Start
@@ -97,27 +101,43 @@ class Verdict:
         counts = self._levels_and_counts[1]
         return np.array([median(counts.astype(float)), reasons.fewest_values(counts)])
 
-    def residuals(self) -> Floats:
-        """A feature may be as noisy as it is; a sample only as noisy as a sound one can be."""
-        samples, tall = self.samples, self.tall
+    @cached_property
+    def _swaps(self) -> Swaps:
+        levels = self._levels_and_counts[0] * (not self.options.scale)
+        return swapped_samples(self.matrix, self.noise, levels)
+
+    def _judge_cells(self, cutoff: float, context: Context) -> tuple[Floats, CellFlags]:
+        """The standardised residuals, and the outlying cells."""
+        matrix, samples, tall = self.matrix, self.samples, self.tall
+        # A feature may be as noisy as it is; a sample only as noisy as a sound one can be.
         excess = np.maximum(samples.fit.scale / samples.distances.orthogonal_cutoff, 1)
         excess[samples.is_left_out] = 1
-        ones = np.ones(self.matrix.shape[0])
-        rows, columns = (excess, ones) if tall.is_transposed else (ones, excess)
-        tall.blocks.assign(excess=rows)
-        found = tall.blocks.collect(_residuals, columns, row_shape=(len(columns),))
-        return found.T if tall.is_transposed else found
+        read: Callable[[Block], tuple[Floats, Floats]]
+        if tall.is_transposed:
+            tall.blocks.assign(excess=excess)
+            residuals = tall.blocks.collect(_sample_residuals, row_shape=(matrix.shape[0],)).T
+            both = Matrix(np.concatenate([matrix.values, residuals], axis=1))
+            blocks, read = context.row_blocks(both), _halves
+        else:
+            residuals = tall.blocks.collect(_residuals, excess, row_shape=(len(excess),))
+            blocks, read = tall.blocks, partial(_with_residuals, excess)
+        blocks.assign(noise=self.noise, is_usable=tall.features.usable)
+        loading = self._levels_and_counts[0]
+        mates = Mates.find(blocks, self.factors, tall.medians, loading, samples.fit.distance)
+        rule = CellRule(read, cutoff, mates, list(groups.members_of(matrix.groups).values()))
+        return residuals, rule.apply(blocks, len(excess))
 
     def findings(self, context: Context) -> tuple[Findings, Bools]:
         """The flags with their reasons, what each component is, and then the outlying cells."""
         matrix, factors, features, samples = self.matrix, self.factors, self.features, self.samples
-        residuals, cutoff = self.residuals(), cell_cutoff(self.options.false_alarm_rate)
-        cells = groups.flag_unreplicated_cells(matrix, residuals, self.noise, cutoff, context)
+        cutoff = cell_cutoff(self.options.false_alarm_rate)
+        residuals, cells = self._judge_cells(cutoff, context)
         is_loading = minorities.loading_components(factors, features.fit.weight > 0)
         row_markers = factors.u / factors.scale[:, None] * factors.d
         rows = self._flags(Flags(matrix, "rows"), features, row_markers)
-        for reason in ("noisy", "left-out pattern", "extreme"):
-            rows.excuse(reason, cells.follows_groups)
+        if cells.follows_groups is not None:
+            for reason in ("noisy", "left-out pattern", "extreme"):
+                rows.excuse(reason, cells.follows_groups)
         columns = self._sample_flags(residuals)
 
         # A marker's error: the noise, over the share of cells that are there to find it from.
@@ -137,6 +157,12 @@ class Verdict:
             notes.append(
                 f"At rank {len(factors.d)} there is no room for a pattern that a minority shares: "
                 f"{described}. It stays in cleaned; a higher rank fits it."
+            )
+        if unsure := self._swaps.unsure:
+            notes.append(
+                f"The groups do not follow the samples' likeness in "
+                f"{matrix.describe('columns', np.array(unsure))}. With so few samples, a batch "
+                "does that as readily as a wrong label, so they are not flagged for it."
             )
         found = Findings(
             values={
@@ -182,7 +208,7 @@ class Verdict:
         if not (members := groups.members_of(matrix.groups)):
             return flags
         is_sound = ~flags.having("few values")
-        swapped = groups.swapped_samples(matrix, self.noise, loading * (not self.options.scale))
+        swapped = self._swaps.accused
         flags.add(
             "unlike its group",
             np.isin(np.arange(len(counts)), list(swapped)) & is_sound,
@@ -208,8 +234,20 @@ def _for_gaps(freedom: Floats) -> Floats:
 
 def _residuals(block: Block, excess: Floats) -> Floats:
     residuals: Floats = block.state["residuals"] * excess
-    residuals *= block.state["excess"][:, None]
     return residuals
+
+
+def _sample_residuals(block: Block) -> Floats:
+    return _residuals(block, block.state["excess"][:, None])
+
+
+def _with_residuals(excess: Floats, block: Block) -> tuple[Floats, Floats]:
+    return block.values, _residuals(block, excess)
+
+
+def _halves(block: Block) -> tuple[Floats, Floats]:
+    values, residuals = np.hsplit(block.values, 2)
+    return values, residuals
 
 
 def _levels(samples: Floats, features: Margin) -> Floats:

@@ -42,7 +42,8 @@ _FIRST_TERMS = 4
 # A column with this leverage, or a row with this share of a term, could hold that term up alone.
 _LONE_COLUMN, _LONE_ROW = 0.7, 0.35
 _WINSORISED_FROM = 0.96
-_TRIMMED_BY_CHANCE = 0.0008
+# Noise gives no residual of this size. So many are added to each sign, or a few would decide.
+_SURELY_BAD, _FEW_CELLS = 5.0, 2
 # Rows and columns with less weight are too noisy to have a say in which terms remain.
 _LEAST_WEIGHT = 0.1
 
@@ -133,11 +134,15 @@ class Pilot:
         return minority
 
     def lean(self) -> float:
-        """Twice the log odds that a trimmed cell is too high: spikes and dropouts have one sign."""
-        trimmed = blocks.residuals_of(self.block, self.fit.basis)[~self.block.state["kept"]]
-        # As many of each sign as Gaussian noise loses, so that a few cells decide nothing.
-        chance = 1 + _TRIMMED_BY_CHANCE * self.block.values.size
-        return float(2 * np.log((np.sum(trimmed > 0) + chance) / (np.sum(trimmed < 0) + chance)))
+        """Twice the log odds that a bad cell is too high: spikes and dropouts have one sign."""
+        z = self._standardised()
+        high, low = (np.count_nonzero(side > _SURELY_BAD) + _FEW_CELLS for side in (z, -z))
+        return float(2 * np.log(high / low))
+
+    def _standardised(self) -> Floats:
+        basis, scale = self.fit.basis, self.block.state["scale"]
+        z: Floats = blocks.residuals_of(self.block, basis) / np.outer(scale, basis.scale)
+        return z
 
     def _prune(self) -> None:
         """Drop the terms that are noise, or that take up the outliers of one row or column."""
@@ -167,8 +172,7 @@ class Pilot:
         fit.adapt(ROUGH, MOST_PASSES, kernels.SEARCH if is_small else kernels.RESTART)
 
     def _may_rest_on_mixture(self) -> bool:
-        basis, state = self.fit.basis, self.block.state
-        z = blocks.residuals_of(self.block, basis) / np.outer(state["scale"], basis.scale)
+        basis, state, z = self.fit.basis, self.block.state, self._standardised()
         kept = np.sort(z[state["kept"]])
         half, trimmed = len(kept) // 2, 1 - len(kept) / np.count_nonzero(z == z)
         shortest_half = np.min(kept[half:] - kept[: len(kept) - half])
