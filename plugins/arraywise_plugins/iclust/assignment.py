@@ -14,9 +14,10 @@ from scipy.sparse import csr_array, vstack
 
 from arraywise_core import Array, Bools, Clustering, Floats, Ints, Model
 from arraywise_plugins.iclust import IclustOptions
-from arraywise_plugins.iclust.arrays import Positions, Singles, chunks
-from arraywise_plugins.iclust.evidence.chance import Members, offered_width, offers
-from arraywise_plugins.iclust.evidence.modules import Ties
+from arraywise_plugins.iclust.arrays import Positions, Singles
+from arraywise_plugins.iclust.evidence.chance import Members
+from arraywise_plugins.iclust.evidence.cores import Ties
+from arraywise_plugins.iclust.evidence.offers import offers
 from arraywise_plugins.iclust.evidence.samples import FOREIGN_VARIANCE
 from arraywise_plugins.iclust.evidence.support import Support
 from arraywise_plugins.iclust.limits import FEWEST_VALUES
@@ -144,10 +145,7 @@ def _of_features(model: Model, new: Floats) -> _Evidence:
     exhaustive = len(stored["profiles"]) <= _MOST_PROFILES_COMPARED
     profiles = Profiles.of(new, bool(stored["by_information"]), exhaustive)
     means = profiles.alike(stored["profiles"])
-    # The answer belongs to the model, whatever the seed of the call.
-    offered = offers(profiles, means, np.random.default_rng(0))
-    for rows in chunks(len(new), offered_width(means)):
-        listed, signed = offered(rows)
+    for listed, signed in offers(profiles, np.arange(len(new)), means):
         is_opposite = -signed >= stored["opposite_thresholds"][listed]
         belongs = is_opposite | (signed >= stored["thresholds"][listed])
         evidence = np.where(is_opposite, -signed, signed) * np.abs(signed) / 2

@@ -43,6 +43,7 @@ def cluster(matrix: Matrix, options: IclustOptions, context: Context) -> Cluster
     check_size(matrix.shape, options.k, options, context)
     values, usable, aberrant = _usable(matrix.values, options)
     relations = Relations.of(values, options.k, options, context)
+    del values
     support = support_of(relations, options, context)
     relations = relations.joining_opposites(support.ignoring_sign(options.k), context)
     solution = _solve(relations, support, options, context) if support.modules.max() >= 0 else None

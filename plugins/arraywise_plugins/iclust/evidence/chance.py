@@ -3,7 +3,6 @@
 Chance is what the items do once their values are shuffled, so no distribution is assumed.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln, log_ndtr, ndtri, ndtri_exp, rel_entr
 
 from arraywise_core import Floats, Ints
-from arraywise_plugins.iclust.arrays import Positions, Singles, by_chunks, members_of
-from arraywise_plugins.iclust.similarity.candidates import likely_related
+from arraywise_plugins.iclust.arrays import Singles, by_chunks, members_of
 from arraywise_plugins.iclust.similarity.profiles import Profiles
 from arraywise_plugins.jit import frozen, kernel
 from arraywise_plugins.kmeans import sums_by_label
@@ -21,8 +19,6 @@ SIGNIFICANCE = 0.01
 _MOST_SHUFFLED_ROWS, _FEWEST_SHUFFLED_ROWS, _MOST_SHUFFLED_CELLS = 2048, 512, 1 << 17
 # Statistics this close are taken for a tie, which counts against the item.
 _TIE = 1e-3
-# Of many profiles, an item is offered this many that go with or against it.
-_OFFERED = 8
 
 
 class Members(NamedTuple):
@@ -80,6 +76,8 @@ class Chance(NamedTuple):
     profiles: Profiles
     shuffled: Profiles
     highest: Floats
+    items: int
+    """In the whole table, of which `profiles` may be a part."""
 
     @classmethod
     def of(cls, values: Floats, profiles: Profiles, rng: np.random.Generator) -> "Chance":
@@ -93,7 +91,7 @@ class Chance(NamedTuple):
         is_tied = most_tied > 1
         arrangements = gammaln(profiles.rows.counts + 1) - gammaln(most_tied + 1)
         highest = np.where(is_tied, -ndtri_exp(-np.maximum(arrangements, np.log(2))), np.inf)
-        return cls(profiles, Profiles.of(drawn, profiles.binned is not None), highest)
+        return cls(profiles, Profiles.of(drawn, profiles.binned is not None), highest, len(values))
 
     def null(self, means: Profiles) -> Null:
         def ascending(some: slice) -> Singles:
@@ -168,31 +166,6 @@ def log_p_values(evidence: Floats, sizes: Ints, items: int) -> Floats:
     sizes, left = np.maximum(sizes, 1), max(items - int(sizes.sum()), 1)
     cost = sizes * (np.log(items / sizes) + left * np.log(items / left) / max(sizes.sum(), 1))
     return np.asarray(np.minimum(cost + np.log(max(len(sizes), 1)) - evidence, 0))
-
-
-def offers(
-    profiles: Profiles, means: Profiles, rng: np.random.Generator
-) -> Callable[[slice], tuple[Positions, Floats]]:
-    """For some of the items: the means that each may belong to, and its statistic against those.
-
-    They are all of the means, unless those are many and not to be searched exhaustively.
-    """
-    everyone, listed = np.arange(profiles.size), None
-    if not means.exhaustive and means.size > 4 * _OFFERED:
-        listed = likely_related(profiles, everyone, means, _OFFERED, rng).clip(0)
-
-    def offered(rows: slice) -> tuple[Positions, Floats]:
-        if listed is not None:
-            return listed[rows], profiles.statistics(everyone[rows], means, listed[rows])
-        statistics = profiles.statistics(everyone[rows], means)
-        return np.broadcast_to(np.arange(means.size, dtype=np.int32), statistics.shape), statistics
-
-    return offered
-
-
-def offered_width(means: Profiles) -> int:
-    """What `offers` holds for each item, in cells."""
-    return 8 * (means.size if means.exhaustive else 4 * _OFFERED)
 
 
 def _drawn(shape: tuple[int, ...], rng: np.random.Generator) -> Ints:

@@ -9,7 +9,7 @@ from arraywise_core import Bools, Context, Floats, Ints
 from arraywise_plugins.iclust import IclustOptions
 from arraywise_plugins.iclust.arrays import members_of
 from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE
-from arraywise_plugins.iclust.evidence.modules import Cores, Ties
+from arraywise_plugins.iclust.evidence.cores import Cores, Ties
 from arraywise_plugins.iclust.evidence.samples import log_p_of_samples
 from arraywise_plugins.iclust.evidence.support import Support
 from arraywise_plugins.iclust.similarity.relations import Relations

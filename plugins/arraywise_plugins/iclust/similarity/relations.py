@@ -90,15 +90,17 @@ class Relations:
         return self.around is None or self.around.profiles.exhaustive
 
     def joining_opposites(self, together: Bools, context: Context) -> "Relations":
-        """With these items linked to their mirror images too."""
-        if self.around is None or not len(rows := np.flatnonzero(together > self.around.together)):
+        """With these items linked to their mirror images too. No item can be linked after this."""
+        if self.around is None:
             return self
         around = self.around._replace(together=together | self.around.together)
+        if not len(rows := np.flatnonzero(together > self.around.together)):
+            return replace(self, around=around._replace(candidates=None))
         both = Links.joined([self.links, around.links(rows, context)])
         source = np.arange(len(together))
         source[rows] = len(together) + np.arange(len(rows))
         links = self.links._replace(broad=both.broad[source], close=both.close[source])
-        return replace(self, around=around, links=links)
+        return replace(self, around=around._replace(candidates=None), links=links)
 
     @cached_property
     def synergy(self) -> tuple[Interactions, Floats] | None:
