@@ -17,6 +17,7 @@ _LARGEST_SQUARE = 25.0
 # The model's own variances count as this many held-out cells.
 _PRIOR_CELLS = 3
 _CELLS_FOR_QUANTILE = 300
+_SLIPS = 10
 # Prior standard deviations of the log of the factor and of the two slopes.
 _PRIOR_SD = np.array([100.0, 0.2, 0.3])
 
@@ -77,15 +78,28 @@ class Calibration(NamedTuple):
         return self.factor * variance * np.exp(self.slopes @ covariates)
 
 
-def calibrate(errors: Floats, earlier: Floats, variance: Floats, covariates: Floats) -> Calibration:
+def gross_variance(values: Floats, winsorised: Floats, columns: Columns) -> float:
+    """What gross errors add to the mean square of a cell, and held-out cells therefore lack.
+
+    A few are slips, of which the gaps need have none. So none counts for more than the tenth worst.
+    """
+    if winsorised is values:
+        return 0.0
+    excess = (values - columns.mean) ** 2 - (winsorised - columns.mean) ** 2
+    excess = np.sort(excess[~np.isnan(excess)])
+    return float(np.minimum(excess, excess[-_SLIPS:][0]).mean())
+
+
+def calibrate(errors: Floats, earlier: Floats, stated: Floats, gross: float) -> Calibration:
     """What makes intervals cover, by a gamma regression of the squared standard errors.
 
-    `earlier` is each cell's variance under the fit that made the error, and `variance` that under
-    the final fit, which has seen the cell. Alone, the first gives intervals that can be too narrow,
-    and the second too wide.
+    `earlier` is each cell's variance under the fit that made the error, and `stated` has that under
+    the final fit, which has seen the cell, and the `covariates`. Alone, the first gives intervals
+    that can be too narrow, and the second too wide. `gross` is from `gross_variance`.
     """
     if not errors.any():
         return Calibration(1.0, np.zeros(2), 0.5 ** len(errors), 1.0)
+    variance, covariates = stated[0], stated[1:]
     squares = errors**2 / (np.sqrt(earlier) * np.sqrt(variance))
     design, prior = np.vstack([np.ones(len(errors)), covariates]), np.diag(_PRIOR_SD**-2)
     # Heavy tails make a squared error about twice as variable as a normal one's.
@@ -107,7 +121,7 @@ def calibrate(errors: Floats, earlier: Floats, variance: Floats, covariates: Flo
     found = Calibration(
         float(max(factor, 1e-6) ** trust), coefficients[1:], 0.5 ** len(errors), 1.0
     )
-    ratio = np.sum(errors**2) / found.apply(variance, covariates).sum()
+    ratio = np.sum(errors**2 + gross) / found.apply(variance, covariates).sum()
     return found._replace(error_factor=float(ratio**trust))
 
 

@@ -73,15 +73,13 @@ def invert_factored(work: Floats, size: int) -> None:
 
 
 @kernel
-def gather(
-    work: Floats, size: int, lane: int, matrix: Floats, cells: Ints, side: Floats, sign: float
-) -> None:
-    """Load a lane with the system of some cells, padded to `size` with the identity."""
+def gather(work: Floats, size: int, lane: int, matrix: Floats, cells: Ints, side: Floats) -> None:
+    """Load a lane with `matrix @ x = -side` at some cells, padded to `size` with the identity."""
     for i in range(len(cells)):
         source = np.uint64(cells[i])
         for j in range(i + 1):
             work[np.uint64(i * size + j), lane] = matrix[source, np.uint64(cells[np.uint64(j)])]
-        work[size * size + i, lane] = sign * side[source]
+        work[size * size + i, lane] = -side[source]
     for i in range(len(cells), size):
         for j in range(i + 1):
             work[i * size + j, lane] = i == j

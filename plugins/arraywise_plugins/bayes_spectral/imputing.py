@@ -22,7 +22,7 @@ from arraywise_plugins.bayes_spectral import BayesSpectralOptions, selection, su
 from arraywise_plugins.bayes_spectral.absences import Absences, Off, Patterns
 from arraywise_plugins.bayes_spectral.censoring import Layout, with_rows
 from arraywise_plugins.bayes_spectral.formats.saving import Saved, fingerprint, read, write
-from arraywise_plugins.bayes_spectral.gaps import Gaps, Sample
+from arraywise_plugins.bayes_spectral.gaps import Gaps, Sample, sample_rows
 from arraywise_plugins.bayes_spectral.new_columns import RowSummary, predict_columns, summary_axes
 from arraywise_plugins.bayes_spectral.predictor import (
     Form,
@@ -34,16 +34,22 @@ from arraywise_plugins.bayes_spectral.predictor import (
 from arraywise_plugins.bayes_spectral.summaries import Totals
 from arraywise_plugins.missingness.blocks import from_labels
 
+# In a panel of assays, a quarter of the pairs of features differ in spread by this factor; on the
+# log scale it is about 3. Past this many features, turning the matrix would be slow.
+_MIXED_UNITS, _MOST_FEATURES_IN_PANEL = 10.0, 16_384
+
 
 def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> Imputation:
-    is_wide = matrix.shape[1] > matrix.shape[0]
+    is_wide = matrix.shape[1] > matrix.shape[0] or (
+        options.estimate == "posterior" and _is_panel(matrix)
+    )
     tall = matrix.transposed() if is_wide else matrix
     count, size = tall.shape
-    if options.rank is not None and options.rank >= size:
+    if options.rank is not None and options.rank >= min(count, size):
         raise InputError(
             f"a rank of {options.rank} leaves no room for noise in a matrix with "
             f"{matrix.shape[0]} usable rows and {matrix.shape[1]} usable columns; "
-            f"the largest possible is {size - 1}",
+            f"the largest possible is {min(count, size) - 1}",
             "rank",
         )
     sample = Sample.of(tall)
@@ -119,6 +125,19 @@ def draw(model: Model, matrix: Matrix, count: int, context: Context) -> Floats:
     blocks, form = _fill_rows(saved, matrix, context)[0], saved.parameters.form
     drawn = blocks.collect(_draw, form, count, seed, row_shape=(count, len(form.mean)))
     return drawn.transpose((1, 2, 0) if saved.parameters.is_wide else (1, 0, 2))
+
+
+def _is_panel(matrix: Matrix) -> bool:
+    """Whether each feature has units of its own. Only columns get a mean and a noise in theirs.
+
+    Each is compared with the next, as a spectrum varies in spread too, but smoothly.
+    """
+    if matrix.shape[0] > _MOST_FEATURES_IN_PANEL:
+        return False
+    values = Sample.of(matrix, sample_rows(matrix.shape[0], 256)).values
+    spreads = np.nanstd(values[np.count_nonzero(~np.isnan(values), axis=1) > 1], axis=1)
+    steps = np.abs(np.diff(np.log(spreads[spreads > 0])))
+    return len(steps) > 0 and bool(np.quantile(steps, 0.75) > np.log(_MIXED_UNITS))
 
 
 def _absences(saved: Saved, matrix: Matrix, has_same_samples: bool, context: Context) -> Absences:

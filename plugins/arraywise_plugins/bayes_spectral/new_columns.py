@@ -23,7 +23,7 @@ def summary_axes(parameters: Parameters, count: int, rng: np.random.Generator) -
     units = parameters.columns.units
     factors = parameters.form.factors() / units[:, None]
     most = min(
-        int(_MOST_SHARE_OF_COMPONENTS * len(units)),
+        int(_MOST_SHARE_OF_COMPONENTS * min(count, len(units))),
         _MOST_COMPONENTS,
         max(_MOST_ENTRIES // count, 4),
     )

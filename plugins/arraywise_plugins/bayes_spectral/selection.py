@@ -13,6 +13,7 @@ from arraywise_plugins.bayes_spectral.calibration import (
     calibrate,
     choose_cells,
     covariates,
+    gross_variance,
     positions_of,
 )
 from arraywise_plugins.bayes_spectral.censoring import (
@@ -34,22 +35,27 @@ from arraywise_plugins.missingness.curve import Curve
 from arraywise_plugins.missingness.evidence import whose_limit
 
 # A full covariance costs a row the square of its length and the cube of its number of gaps. It is
-# used if either the mean cost of a row or the cost of all is below these.
+# affordable, as timed, if either the mean cost of a row or the cost of all is below these. At fast
+# effort the gaps may cost a tenth of that.
 _MOST_COST_OF_ROW, _MOST_COST_OF_ROUND, _MOST_COLUMNS = 3e6, 4e9, 1200
-# The factor form is tried as well if two columns share fewer rows than this times the columns.
-_FEW_VALUES = {"default": 8, "fast": 3}
-# With this many columns the factor form is far the cheaper, so it stands alone if it can.
+# Factors are tried as well if two columns share fewer rows than this times the columns. Tuned.
+_FEW_ROWS = {"default": 8, "fast": 3}
+# From this many columns they are far the cheaper, and stand alone if they leave nothing to find.
 _COLUMNS_FOR_FACTORS_ALONE = 150
+# For speed, as a round costs the square of the rank.
 _MOST_RANK, _MOST_RANK_BESIDE_COVARIANCE = 128, 32
-# It is chosen if its squared error is within this factor of the other form's. The refinements
-# were weighed on the very cells that judge them, which gains about so many cells.
+# Factors win if their squared error is within this factor of the other form's. The refinements
+# were weighed on the very cells that judge them, which gains about so many cells. Tuned.
 _SIMPLICITY, _LUCK = 1.02, 15
 # Where most cells are censored, a full covariance can crawl for hundreds of costly rounds. It is
 # compared with the factors after this many, and goes on only if it is chosen.
 _ROUNDS_BESIDE_FACTORS = 30
-# A fit hardly notices the loss of this share of its cells, so at fast effort they stay out.
-_SLIGHT_SHARE = 0.05
-# The gaps are tested for censoring after so many rounds, on about so many cells.
+# At fast effort, factors that stand alone are found from this many values a column, at a cost of
+# under 1% of the error for every ten components. Held-out cells stay out if they are this share.
+_FAST_VALUES, _SLIGHT_SHARE = 600, 0.05
+# A small matrix that is mostly gaps may carry more components once it has all its cells.
+_CELLS_FOR_NEW_START = 1 << 14
+# For speed, the gaps are tested for censoring after so many rounds, on about so many cells.
 _ROUNDS_BEFORE_TEST, _CELLS_FOR_TEST = 3, 1 << 18
 
 Fit: TypeAlias = CovarianceFit | FactorFit
@@ -66,14 +72,14 @@ class Fitted(NamedTuple):
 
 
 def _forms_to_try(values: Floats, options: BayesSpectralOptions) -> tuple[bool, bool]:
-    """Whether a full covariance is affordable, and whether factors may do better."""
+    """Whether to fit a full covariance, and whether to fit factors."""
     (count, size), gap_counts = values.shape, np.isnan(values).sum(axis=1).astype(float)
-    cost = np.mean(gap_counts**3) + size**2
+    cost = np.mean(gap_counts**3) * (10 if options.effort == "fast" else 1) + size**2
     is_affordable = cost < _MOST_COST_OF_ROW or cost * count < _MOST_COST_OF_ROUND
-    covariance = bool(options.rank is None and is_affordable and size <= _MOST_COLUMNS)
+    if options.rank or not is_affordable or size > _MOST_COLUMNS or size > count:
+        return False, True
     shared_rows = count * (1 - gap_counts.mean() / size) ** 2
-    effort = options.effort if cost < _MOST_COST_OF_ROW / 3 else "default"
-    return covariance, not covariance or (shared_rows < _FEW_VALUES[effort] * size and size > 2)
+    return True, bool(shared_rows < _FEW_ROWS[options.effort] * size and size > 2)
 
 
 @dataclass
@@ -87,26 +93,24 @@ class _Fitter:
     is_tested: bool
     curve: Curve | None = None
 
-    def fit_forms(self, sample: Sample) -> tuple[CovarianceFit | None, FactorFit | None]:
-        (is_affordable, wants_factors), size = (
-            _forms_to_try(sample.values, self.options),
-            len(self.columns.sd),
+    def fit_forms(self, sample: Sample, covariance: bool, factors: bool) -> list[Fit]:
+        fits: list[Fit] = []
+        if factors:
+            most = _MOST_RANK_BESIDE_COVARIANCE if covariance else _MOST_RANK
+            fits.append(found := self.start_factors(sample, most))
+            self.run(found, sample)
+            if covariance and len(self.columns.sd) >= _COLUMNS_FOR_FACTORS_ALONE:
+                covariance = not are_noise(found, *sample)
+        if covariance:
+            fits.append(CovarianceFit.start(sample.values, self.columns))
+            self.run(fits[-1], sample, _ROUNDS_BESIDE_FACTORS if factors else None)
+        return fits
+
+    def start_factors(self, sample: Sample, most: int) -> FactorFit:
+        given, rank = self.options.rank, max(min(most, min(sample.values.shape) - 1), 1)
+        return FactorFit.start(
+            sample.values, self.columns, given or rank, bool(given), self.context
         )
-        covariance = factors = None
-        if wants_factors:
-            most = _MOST_RANK_BESIDE_COVARIANCE if is_affordable else _MOST_RANK
-            rank, is_fixed = (
-                self.options.rank or max(min(most, size - 1), 1),
-                bool(self.options.rank),
-            )
-            factors = FactorFit.start(sample.values, self.columns, rank, is_fixed, self.context)
-            self.run(factors, sample)
-            if is_affordable and size >= _COLUMNS_FOR_FACTORS_ALONE:
-                is_affordable = not are_noise(factors, *sample)
-        if is_affordable:
-            covariance = CovarianceFit.start(sample.values, self.columns)
-            self.run(covariance, sample, _ROUNDS_BESIDE_FACTORS if factors else None)
-        return covariance, factors
 
     def run(self, fit: Fit, sample: Sample, most_rounds: int | None = None) -> None:
         until = min(self.options.max_iterations, most_rounds or self.options.max_iterations)
@@ -170,33 +174,39 @@ class _Fitter:
 def fit(
     matrix: Matrix, sample: Sample, layout: Layout, options: BayesSpectralOptions, context: Context
 ) -> Fitted:
-    """`matrix` is tall, and `layout` is that of `sample`, some of its rows."""
-    columns, is_fast = Columns.of(sample.values), options.effort == "fast"
-    sample = sample._replace(values=columns.winsorised(sample.values))
+    """`layout` is that of `sample`, some of the rows of `matrix`."""
+    forms, is_fast = _forms_to_try(sample.values, options), options.effort == "fast"
+    share = 1 - np.isnan(sample.values).mean()
+    if is_fast and not forms[0]:
+        rows = sample_rows(len(sample.values), int(_FAST_VALUES / share))
+        sample, layout = Sample.of(sample.matrix, rows), layout.of_rows(rows)
+    columns = Columns.of(given := sample.values)
+    sample = sample._replace(values=columns.winsorised(given))
     fitter = _Fitter(columns, layout, options, context, is_tested=options.censoring == "none")
     hidden = choose_cells(sample.values, context.rng(2), layout)
     training, truth = sample.without(hidden), np.take(sample.values, hidden)
-    covariance, factors = fitter.fit_forms(training)
-    final = covariance or factors
-    assert final is not None
+    *rivals, final = fitter.fit_forms(training, *forms)
 
     context.progress("validating", 0.5)
     held_out = fitter.predict(final, training, hidden, refined=not is_fast)
     weights = [
         _weigh(held_out, truth, names) for names in (stacking.PRIOR_WEIGHTS, stacking.FOR_NEW_ROWS)
     ]
-    if covariance and factors:
+    for factors in rivals:
         other = fitter.predict(factors, training, hidden)
-        if _is_as_good(other, held_out, weights[0], truth):
+        if _is_as_good(other, held_out, weights[0], truth, columns.units[hidden % given.shape[1]]):
             final, held_out, weights = factors, other, [{}, {}]
 
-    is_slight = len(hidden) < _SLIGHT_SHARE * np.count_nonzero(~np.isnan(sample.values))
+    is_slight = len(hidden) < _SLIGHT_SHARE * share * given.size
+    if isinstance(final, FactorFit) and share < 0.5 and given.size <= _CELLS_FOR_NEW_START:
+        final = fitter.start_factors(sample, final.most_rank)
     if not (is_slight and is_fast and final.converged):
         fitter.run_on_all(final, matrix, sample)
     stated = (held_out if is_slight else fitter.predict(final, training, hidden))["form"]
     errors = [_errors(held_out, chosen, truth) for chosen in weights]
+    gross = gross_variance(given, sample.values, columns)
     for_fitted, for_new = (
-        Blend(chosen, calibrate(error, held_out["form"][1], stated[1], stated[2:]))
+        Blend(chosen, calibrate(error, held_out["form"][1], stated[1:], gross))
         for chosen, error in zip(weights, errors, strict=True)
     )
     refinements = None
@@ -208,7 +218,7 @@ def fit(
         _rank_posterior(final, sample.values, matrix.shape[0], errors[0], hidden),
         final.iterations,
         final.converged,
-        float(np.sqrt(np.mean(errors[0] ** 2) if len(hidden) else np.mean(columns.sd**2))),
+        float(np.sqrt(np.mean((errors[0] if len(hidden) else columns.sd) ** 2) + gross)),
     )
 
 
@@ -230,12 +240,16 @@ def _curve(fit: Fit) -> Curve | None:
 
 def _rank_posterior(fit: Fit, sample: Floats, count: int, errors: Floats, cells: Ints) -> Floats:
     """`errors` are those of the held-out `cells`."""
-    units = fit.columns.units if fit.columns.share_units else fit.model.residual_sd
-    share, spectrum = 1 - np.isnan(sample).mean(), fit.spectrum(units)
+    units, share = fit.model.residual_sd, 1 - np.isnan(sample).mean()
+    spectrum, size = fit.spectrum(units), len(units)
+    if size > count:
+        # The evidence is that of the transposed matrix, whose components stand out less.
+        spectrum = 1 + (spectrum[:count] - 1) * count / size
+    shared_rows = max(count, size) * share**2
     if len(errors):
-        noise = float(np.mean((errors / units[cells % len(units)]) ** 2))
-        spectrum = without_noise(spectrum, noise, count * share**2)
-    return rank_posterior(spectrum, max(count * share**2, len(spectrum)), share)
+        noise = float(np.mean((errors / units[cells % size]) ** 2))
+        spectrum = without_noise(spectrum, noise, shared_rows)
+    return rank_posterior(spectrum, max(shared_rows, len(spectrum)), share)
 
 
 def _predict(
@@ -266,8 +280,10 @@ def _errors(held_out: HeldOut, weights: dict[str, Floats], truth: Floats) -> Flo
     return errors
 
 
-def _is_as_good(simple: HeldOut, full: HeldOut, weights: dict[str, Floats], truth: Floats) -> bool:
-    # Dividing by the sd keeps a wild row or one column's units from deciding alone.
-    sd = np.sqrt(simple["form"][1] + full["form"][1])
+def _is_as_good(
+    simple: HeldOut, full: HeldOut, weights: dict[str, Floats], truth: Floats, units: Floats
+) -> bool:
+    # Dividing by the sd keeps a wild row from deciding alone.
+    sd = units * np.sqrt(simple["form"][1] + full["form"][1])
     own, other = (np.sum(_errors(*one, truth) ** 2 / sd) for one in ((simple, {}), (full, weights)))
     return bool(own < other * (_SIMPLICITY + _LUCK / (len(truth) + _LUCK)))

@@ -125,16 +125,14 @@ def test_rows_that_are_mostly_gaps_agree_with_the_plain_formulas(seed):
         spread[np.ix_(~seen, ~seen)] += block
         distances.append(row[seen] @ np.linalg.solve(covariance[seen][:, seen], row[seen]))
 
-    solution = full.solve(gaps)
-    np.testing.assert_allclose(solution.conditional.fills, np.concatenate(means), atol=1e-9)
-    variances = np.concatenate([np.diag(block) for block in blocks])
-    np.testing.assert_allclose(solution.conditional.variance, variances, rtol=1e-8)
-    np.testing.assert_allclose(solution.distance, distances, atol=1e-9)
-    for found in (solution, full.solve(gaps, with_variances=False)):
+    for found in (full.solve(gaps), full.solve(gaps, with_variances=False)):
+        np.testing.assert_allclose(found.conditional.fills, np.concatenate(means), atol=1e-9)
+        np.testing.assert_allclose(found.distance, distances, atol=1e-9)
         np.testing.assert_allclose(found.spread, np.tril(spread), atol=1e-9)
 
     shifts, places = np.empty((1, len(gaps.flat))), np.zeros(len(x), int)
-    distance, log_determinant = full.shift(gaps, gaps.order, gaps.filled(3.0), shifts, places)
+    deviations = gaps.filled(3.0)[gaps.order] - full.mean
+    distance, log_determinant = full.shift(gaps, gaps.order, deviations, shifts, places)
     np.testing.assert_allclose(3 + shifts[0], np.concatenate(means), atol=1e-9)
     np.testing.assert_allclose(distance, np.array(distances)[gaps.order], atol=1e-8)
     expected = np.array([-np.linalg.slogdet(block)[1] for block in blocks])

@@ -238,3 +238,50 @@ def test_a_given_rank():
     assert enough < 0.5 * too_few
     with pytest.raises(aw.InputError, match="the largest possible is 9"):
         aw.impute(y, rank=10)
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (12, 60), (60, 20), (900, 15)])
+def test_features_in_units_of_their_own(shape, tmp_path):
+    x, y = plant(*shape, rank=2, share=0.15)
+    units = 10 ** np.random.default_rng(1).uniform(-2, 4, (len(x), 1))
+    result = aw.impute((y + 3) * units, transform="none")
+    assert result.converged
+    assert rmse(result.completed / units - 3, x, y) < 1.3 * rmse(aw.impute(y).completed, x, y)
+    assert np.median((result.sd / units)[result.missing]) < 0.8
+    assert len(x) < 20 or result.rank == 2
+    result.save(tmp_path / "model")
+    again = aw.load_model(tmp_path / "model").impute((y[:, :3] + 3) * units, axis="columns")
+    np.testing.assert_allclose(again.completed, result.completed[:, :3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(10, 5), (12, 12)])
+def test_a_tiny_matrix_of_levels_and_noise_is_filled_as_well_as_by_row_means(shape):
+    ours, means = [], []
+    for seed in range(10):
+        x, rng = proteome(*shape, seed)
+        y = np.where((rng.random(shape) < 0.2) & (np.arange(shape[1]) > 0), np.nan, x)
+        ours.append(rmse(aw.impute(y).completed, x, y))
+        means.append(rmse(np.broadcast_to(np.nanmean(y, 1, keepdims=True), shape), x, y))
+    assert np.mean(ours) < 1.06 * np.mean(means)
+
+
+def test_rows_far_below_the_limit_are_filled_there():
+    x, _ = plant(500, 200, rank=2)
+    x = x / 2 + np.random.default_rng(1).normal(0, 2, (500, 1))
+    y = np.where(x + np.random.default_rng(2).normal(0, 0.5, x.shape) < 0, np.nan, x)
+    result, deep = aw.impute(y), np.isnan(y).mean(axis=1) > 0.9
+    assert result.form == "factors"
+    assert abs(errors(result.completed[deep], x[deep], y[deep]).mean()) < 0.3
+
+
+@pytest.mark.parametrize(("count", "least", "most"), [(1, 0.25, 0.4), (120, 2, 9)])
+def test_expected_error_counts_gross_errors_that_recur(count, least, most):
+    y, rng = plant(600, 20, rank=1)[1], np.random.default_rng(1)
+    y.flat[rng.choice(np.flatnonzero(~np.isnan(y)), count)] = 60
+    assert least < aw.impute(y).expected_rmse < most
+
+
+def test_the_rank_of_a_wide_matrix_whose_features_differ_in_noise():
+    x, y = plant(40, 1500, noise=0)
+    noise = np.random.default_rng(1).normal(size=x.shape) * np.geomspace(0.2, 1, 40)[:, None]
+    assert aw.impute(y + noise, effort="fast").rank == 3

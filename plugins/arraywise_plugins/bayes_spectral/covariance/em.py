@@ -89,7 +89,7 @@ class CovarianceFit:
             whitened = self.model.precision @ (scatter - self.scatter)
             step = np.sqrt(abs(np.sum(whitened * whitened.T)) / len(mean))
             if curve_fit is not None:
-                step = max(step, curve_fit.improve(sums.beliefs))
+                curve_fit.improve(sums.beliefs)
             # EM crawls where much is missing. Momentum builds up for as long as it does.
             streak = streak + 1 if 0.5 * last_step < step < 1.2 * last_step else 0
             momentum = min(streak / (streak + 2), _MOST_MOMENTUM)
@@ -97,7 +97,7 @@ class CovarianceFit:
             # A step is about the share observed of what is left to go. Under a limit, the column
             # with the fewest values has far to go from its start.
             least = max(1 - sums.gap_counts.max() / count, _LEAST_SHARE) if curve_fit else 1.0
-            self.converged = step < _TOLERANCE * (1 - momentum / 2) * min(share**2, least**1.5)
+            self.converged = step < _TOLERANCE * min(share**2, least**1.5)
             ahead = momentum * (scatter - previous[1])
             drift = momentum * (mean - previous[0])
             previous, last_step = (mean, scatter), step

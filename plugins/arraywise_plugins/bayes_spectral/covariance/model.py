@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from arraywise_core import Floats, Ints
-from arraywise_plugins.bayes_spectral.covariance.kernels import solve_gaps, solve_observed
+from arraywise_plugins.bayes_spectral.covariance.kernels import solve_gaps
 from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps
 from arraywise_plugins.bayes_spectral.student import row_scale, variance_of_t
+from arraywise_plugins.jit import frozen
 
 _NOTHING = np.empty((0, 0))
 # A row costs the cube of its number of gaps, or else of its number of values. The second way is
-# taken from this share and number of gaps, if there are enough such rows to pay for its setting up.
-_MOSTLY_MISSING, _FEWEST_SPARSE_GAPS, _FEWEST_SPARSE_ROWS = 0.55, 16, 16
+# quicker, as timed, from this share of the columns plus this number of gaps.
+_MOSTLY_MISSING, _FEWEST_SPARSE_GAPS = 0.5, 8
 # It subtracts from the whole variance, so this share of each column's must be left unexplained.
 _LEAST_UNEXPLAINED = 1e-4
 
@@ -49,65 +50,53 @@ class FullCovariance:
 
     def solve(self, gaps: Gaps, with_variances: bool = True) -> Solution:
         """Unless `with_variances`, those in `conditional` may be NaN."""
-        deviations = gaps.put(gaps.values - self.mean, 0.0)
-        origin = self.mean[gaps.columns]
-        shift, per_gap = np.empty((1, len(origin))), np.zeros((5, len(origin)))
-        spread, distance = np.zeros_like(self.precision), np.empty(len(deviations))
-        limits = (
-            _NOTHING if gaps.terms is None else np.vstack([gaps.terms[0] - origin, gaps.terms[1:]])
-        )
-        # A detection limit acts through the covariance of the gaps, which only the first way has.
-        split = len(distance) if len(limits) else self._first_sparse(gaps, gaps.order)
-        rows, sparse = np.split(gaps.order, [split])
-        if len(sparse):
-            variance, inverses = per_gap[0], np.zeros_like(spread)
-            variance[:] = np.nan
-            distance[sparse], _ = self._solve_sparse(
-                *(gaps, sparse, deviations[sparse], shift, np.zeros_like(sparse)),
-                *(variance if with_variances else np.empty(0), inverses),
-            )
-            per_gap[3], per_gap[4] = shift[0], variance
-            explained = self.covariance @ (inverses + np.tril(inverses, -1).T) @ self.covariance
-            spread += np.tril(len(sparse) * self.covariance - (explained + explained.T) / 2)
-        distance[rows], _ = self._solve(
-            gaps, rows, deviations[rows], shift, np.zeros_like(rows), per_gap, spread, limits
+        origin, rows, limits = self.mean[gaps.columns], gaps.order, _NOTHING
+        per_gap, spread = np.full((6, len(origin)), np.nan), np.zeros_like(self.precision)
+        if gaps.terms is not None:
+            limits = np.vstack([gaps.terms[0] - origin, gaps.terms[1:]])
+        deviations, distance = gaps.put(gaps.values - self.mean, 0.0), np.empty(len(rows))
+        distance[rows], _ = self.shift(
+            gaps, rows, deviations[rows], per_gap, 0 * rows, spread, limits, with_variances
         )
         scale = row_scale(self.tail, distance, gaps.observed)
-        stretch = (scale * variance_of_t(self.tail, gaps.observed))[gaps.rows]
-        per_gap[1] += origin
+        shift = per_gap[4 if len(limits) else 0]
+        per_gap[1::4] *= (scale * variance_of_t(self.tail, gaps.observed))[gaps.rows]
+        per_gap[2] += origin
         conditional = Conditional(
-            origin + per_gap[3],
-            stretch * per_gap[4],
-            scale,
-            origin + shift[0],
-            stretch * per_gap[0],
-            per_gap[1:3],
+            origin + shift, per_gap[5], scale, origin + per_gap[0], per_gap[1], per_gap[2:4]
         )
-        return Solution(conditional, gaps.put(deviations, per_gap[3]), distance, spread)
+        return Solution(conditional, gaps.put(deviations, shift), distance, spread)
 
     def shift(
-        self, gaps: Gaps, rows: Ints, filled: Floats, out: Floats, places: Ints
+        self,
+        gaps: Gaps,
+        rows: Ints,
+        deviations: Floats,
+        per_gap: Floats,
+        places: Ints,
+        spread: Floats = _NOTHING,
+        limits: Floats = _NOTHING,
+        with_variances: bool = False,
     ) -> tuple[Floats, Floats]:
-        """Write how far the gaps of `rows` in `filled` are from their conditional means.
-
-        `rows` keep the order of `gaps.order`, and each has its place, a row of `out`. Returns their
-        squared Mahalanobis distances, and the log determinants of their gaps' precisions.
-        """
-        deviations, at = filled[rows] - self.mean, self._first_sparse(gaps, rows)
-        found = self._solve(
-            gaps, rows[:at], deviations[:at], out, places[:at], _NOTHING, _NOTHING, _NOTHING
+        """Runs `solve_gaps` on `rows`, which keep the order of `gaps.order`, and returns their
+        squared Mahalanobis distances and the log determinants of their gaps' precisions."""
+        at = len(rows) if with_variances or len(limits) else self._first_sparse(gaps, rows)
+        pull = deviations[:at] @ self.precision
+        distance = np.einsum("ij,ij->i", pull, deviations[:at])
+        where = (gaps.starts, gaps.columns, rows[:at], places[:at].copy())
+        log_determinant = solve_gaps(
+            frozen(self.precision), *where, pull, distance, self.tail, per_gap, spread, limits
         )
         if at == len(rows):
-            return found
-        distance, log_determinant = self._solve_sparse(
-            gaps, rows[at:], deviations[at:], out, places[at:], np.empty(0), _NOTHING
-        )
-        return np.append(found[0], distance), np.append(found[1], log_determinant)
+            return distance, log_determinant
+        found = self._shift_sparse(gaps, rows[at:], deviations[at:], per_gap, places[at:], spread)
+        return np.append(distance, found[0]), np.append(log_determinant, found[1])
 
     def shift_all(self, gaps: Gaps, filled: Floats) -> Floats:
-        out = np.empty((1, len(gaps.flat)))
-        self.shift(gaps, gaps.order, filled, out, np.zeros_like(gaps.order))
-        return out.ravel()
+        """How far each gap of `filled` is from its conditional mean."""
+        shifts = np.empty((1, len(gaps.flat)))
+        self.shift(gaps, gaps.order, filled[gaps.order] - self.mean, shifts, 0 * gaps.order)
+        return shifts.ravel()
 
     def residuals(self, gaps: Gaps, filled: Floats) -> Floats:
         """Each value minus its prediction from the rest of the completed row; 0 in the gaps."""
@@ -115,7 +104,7 @@ class FullCovariance:
 
     def predicted(self, gaps: Gaps) -> Floats:
         """About each cell's prediction from the rest of its row."""
-        filled = gaps.filled(self.condition(gaps).fills)
+        filled = gaps.filled(self.solve(gaps, with_variances=False).conditional.fills)
         return filled - self.residuals(gaps, filled)
 
     def leave_one_out(self, gaps: Gaps) -> Floats:
@@ -141,57 +130,38 @@ class FullCovariance:
         """Normal rows around the mean."""
         return self.mean + rng.standard_normal((count, len(self.mean))) @ self.factors().T
 
-    def _solve(
-        self,
-        gaps: Gaps,
-        rows: Ints,
-        deviations: Floats,
-        shifts: Floats,
-        places: Ints,
-        per_gap: Floats,
-        spread: Floats,
-        limits: Floats,
-    ) -> tuple[Floats, Floats]:
-        pull = deviations @ self.precision
-        distance, log_determinant = np.einsum("ij,ij->i", pull, deviations), np.empty(len(rows))
-        solve_gaps(
-            np.require(self.precision, requirements=["C", "W"]),
-            *(gaps.starts, gaps.columns, rows, pull, shifts, np.ascontiguousarray(places)),
-            *(distance, log_determinant, self.tail, per_gap, spread, limits),
-        )
-        return distance, log_determinant
-
     def _first_sparse(self, gaps: Gaps, rows: Ints) -> int:
         """From which of these rows, in `gaps.order`, it is cheaper to solve for observed cells."""
-        size = len(self.mean)
-        fewest = max(_MOSTLY_MISSING * size, _FEWEST_SPARSE_GAPS)
-        count = np.count_nonzero(size - gaps.observed[rows] >= fewest)
-        is_worth_it = count >= _FEWEST_SPARSE_ROWS and bool(
-            np.all(self.residual_sd**2 > _LEAST_UNEXPLAINED * np.diag(self.covariance))
-        )
-        return len(rows) - (int(count) if is_worth_it else 0)
+        most = (1 - _MOSTLY_MISSING) * len(self.mean) - _FEWEST_SPARSE_GAPS
+        first = int(np.sum(gaps.observed[rows] > most))
+        if first < len(rows) and np.all(
+            self.residual_sd**2 > _LEAST_UNEXPLAINED * np.diag(self.covariance)
+        ):
+            return first
+        return len(rows)
 
-    def _solve_sparse(
-        self,
-        gaps: Gaps,
-        rows: Ints,
-        deviations: Floats,
-        shifts: Floats,
-        places: Ints,
-        variance: Floats,
-        inverses: Floats,
+    def _shift_sparse(
+        self, gaps: Gaps, rows: Ints, deviations: Floats, out: Floats, places: Ints, spread: Floats
     ) -> tuple[Floats, Floats]:
-        distance, log_determinant = np.empty((2, len(rows)))
-        solve_observed(
-            np.require(self.covariance, requirements=["C", "W"]),
-            *(gaps.starts, gaps.columns, rows, deviations, shifts, np.ascontiguousarray(places)),
-            *(distance, log_determinant, variance, inverses),
+        """The same kernel, with the observed cells for the gaps and the covariance for the
+        precision, solves covariance[seen, seen] @ weights = -deviations[seen]."""
+        missing, covariance = np.isnan(gaps.values[rows]), self.covariance
+        seen = Gaps.of(np.where(missing, 0.0, np.nan))
+        per_cell, inverses = np.empty((6, len(seen.flat))), np.zeros_like(spread)
+        where = (seen.starts, seen.columns, seen.order, 0 * rows)
+        pull, (unused, log_determinant) = deviations[seen.order], np.zeros((2, len(rows)))
+        log_determinant[seen.order] = solve_gaps(
+            frozen(covariance), *where, pull, unused, self.tail, per_cell, inverses, _NOTHING
         )
-        return distance, log_determinant + self._log_determinant
-
-    @cached_property
-    def _log_determinant(self) -> float:
-        return float(np.linalg.slogdet(self.precision)[1])
+        weights, counts = seen.filled(per_cell[0]), missing.sum(axis=1)
+        at = np.repeat(gaps.starts[rows] - np.cumsum(counts) + counts, counts)
+        shifts = -(weights @ covariance + deviations)[missing]
+        out[np.repeat(places, counts), at + np.arange(len(at))] = shifts
+        if len(spread):
+            explained = covariance @ (inverses + np.tril(inverses, -1).T) @ covariance
+            spread += np.tril(len(rows) * covariance - explained)
+        distance = np.maximum(-np.einsum("ij,ij->i", weights, deviations), 0)
+        return distance, log_determinant + np.linalg.slogdet(self.precision)[1]
 
 
 def invert(matrix: Floats) -> Floats:

@@ -43,26 +43,25 @@ def regress_rows(
     doubts: Floats,
     shared_doubt: Floats,
     prior: Floats,
+    pulls: Floats,
     noise: Floats,
     relief: Floats,
-    coefficients: Floats,
     metric: Floats,
-    traces: Floats,
-    total: Floats,
-    misfit: Floats,
-    observed: Floats,
-) -> None:
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Bayesian regression of each row's observed cells on the rows of `design`.
 
     Cell (r, j) has the precision `roots[j]**2 / noise[r]`, times `shares[r, j]` if there are any.
     Row j of the design is itself uncertain, with the covariance `doubts[j] * shared_doubt`, less
     what cell (r, j) has taught it: with c for r's last coefficients, `relief[r]` holds
     `shared_doubt @ c` and then `c @ shared_doubt @ c`.
-    `prior` is the precision of the coefficients.
-    Their covariances are added to `total`, and `traces` gets the product of each with `metric`.
-    `misfit` gets the weighted product of each row's values and residuals, `observed` their count.
+    `prior` is the precision of the coefficients, and `pulls[r]` that times their prior mean.
+
+    Returns the coefficients, the product of each row's covariance with `metric`, the sum of those
+    covariances, the weighted product of each row's values and residuals, and their count.
     """
-    count, size = coefficients.shape
+    count, size = pulls.shape
+    coefficients, total = np.empty((count, size)), np.empty((size, size))
+    traces, misfit, observed = np.empty(count), np.empty(count), np.empty(count)
     work = np.empty((size * (size + 2), LANES))
     kept = np.empty((len(design), size + 1))
     places, owns = np.empty(len(design), np.uint64), np.empty(len(design))
@@ -101,12 +100,11 @@ def regress_rows(
             misfit[row] = gram[size, size]
             for i in range(size):
                 sides[lane, i] = gram[size, i]
-                work[size * size + i, lane] = gram[size, i] * weight
+                work[size * size + i, lane] = gram[size, i] * weight + pulls[row, i]
                 for j in range(i + 1):
                     entry = gram[i, j] + doubt * shared_doubt[i, j]
                     entry -= relieved * relief[row, i] * relief[row, j]
-                    work[i * size + j, lane] = entry * weight
-                work[i * size + i, lane] += prior[i]
+                    work[i * size + j, lane] = entry * weight + prior[i, j]
         factor_and_solve(work, size)
         invert_factored(work, size)
         for lane in range(min(LANES, count - first)):
@@ -122,5 +120,5 @@ def regress_rows(
             traces[first + lane] = trace[0, lane]
     for i in range(size):
         for j in range(size):
-            for lane in range(LANES):
-                total[i, j] += sums[i * size + j, lane]
+            total[i, j] = sums[i * size + j].sum()
+    return coefficients, traces, total, misfit, observed

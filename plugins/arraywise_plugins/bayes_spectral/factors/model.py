@@ -1,6 +1,6 @@
 """Rows as `mean + loadings @ scores` plus noise, and their gaps given the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from arraywise_core import Floats
 from arraywise_plugins.bayes_spectral.factors.kernels import regress_rows, stand_ins
 from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps
 from arraywise_plugins.bayes_spectral.student import row_scale, variance_of_t
+from arraywise_plugins.jit import frozen
 from arraywise_plugins.missingness.detection import match_each
 
 _NOTHING = np.empty((0, 0))
@@ -60,22 +61,20 @@ class Regression(NamedTuple):
         weights: Floats,
         doubt: tuple[Floats, Floats],
         prior: Floats,
-        noise: Floats,
-        last: Floats,
+        own: Floats | None = None,
     ) -> "Regression":
+        """`own` has, for each row, its noise, its prior mean and its last coefficients; by default
+        1, 0 and 0. The rest is as `regress_rows` takes it."""
         count, size = len(deviations), design.shape[1]
-        coefficients, traces, total = (
-            np.empty((count, size)),
-            np.zeros(count),
-            np.zeros((size,) * 2),
-        )
-        metric = (design.T * weights) @ design + np.diag(prior)
-        relief = np.column_stack([last @ doubt[1], quadratic(last, doubt[1])])
-        given = (deviations, shares, design, np.sqrt(weights), *doubt, prior, noise, relief)
-        inputs = (np.require(array, requirements=["C", "W"]) for array in given)
-        misfit, observed = np.empty((2, count))
-        arguments: list[Any] = [*inputs, coefficients, metric, traces, total, misfit, observed]
-        regress_rows(*arguments)
+        noise, (pulls, relief) = np.ones(count), (np.zeros((count, size + n)) for n in (0, 1))
+        if own is not None:
+            noise, centre, last = own[:, 0].copy(), own[:, 1 : size + 1], own[:, size + 1 :]
+            pulls = centre @ prior
+            relief[:, :-1], relief[:, -1] = last @ doubt[1], quadratic(last, doubt[1])
+        metric = (design.T * weights) @ design + prior
+        given = (deviations, shares, design, np.sqrt(weights), *doubt, prior, pulls, noise, relief)
+        inputs: list[Any] = [frozen(np.ascontiguousarray(array)) for array in (*given, metric)]
+        coefficients, traces, total, misfit, observed = regress_rows(*inputs)
         return cls(coefficients, traces, total / traces.sum(), misfit, observed)
 
     @classmethod
@@ -99,22 +98,17 @@ class Factors:
     """The loadings of column j have the covariance `doubts[j] * shared_doubt`."""
     tail: float
     newton_steps: int = 5
-    """For a row's scores under a detection limit."""
+    newton_tolerance: float = 0.0
+    """Under a limit, a row takes steps until its fit moves by less than this share of the noise."""
 
     @property
     def residual_sd(self) -> Floats:
         return np.sqrt(self.noise)
 
     def regress(self, values: Floats, shares: Floats = _NOTHING) -> Regression:
+        doubt, prior = (self.doubts, self.shared_doubt), np.eye(self.loadings.shape[1])
         found = Regression.of(
-            values - self.mean,
-            shares,
-            self.loadings,
-            1 / self.noise,
-            (self.doubts, self.shared_doubt),
-            np.ones(self.loadings.shape[1]),
-            np.ones(len(values)),
-            np.zeros((len(values), self.loadings.shape[1])),
+            values - self.mean, shares, self.loadings, 1 / self.noise, doubt, prior
         )
         return found._replace(misfit=np.maximum(found.misfit, 0))
 
@@ -135,9 +129,18 @@ class Factors:
     def settle(self, gaps: Gaps) -> tuple[Regression, Floats]:
         found = self.regress(gaps.values)
         fit = self.fit_at(gaps, found)
-        for _ in range(0 if gaps.terms is None else self.newton_steps):
-            found, fit = self.regress_censored(gaps, fit, self.scale_of(found))
-        return found, fit
+        if gaps.terms is None:
+            return found, fit
+        scale, moving = self.scale_of(found), gaps.observed < len(self.mean)
+        for _ in range(self.newton_steps - 1):
+            if not (at := moving[gaps.rows]).any():
+                break
+            some = replace(Gaps.of(gaps.values[moving]), terms=gaps.terms.compress(at, axis=1))
+            found, moved = self.regress_censored(some, fit[at], scale[moving])
+            is_far = abs(moved - fit[at]) >= self.newton_tolerance * self.residual_sd[some.columns]
+            fit[at], scale[moving] = moved, self.scale_of(found)
+            moving[moving] = np.bincount(some.rows, is_far) > 0
+        return self.regress_censored(gaps, fit, scale)
 
     def condition(self, gaps: Gaps) -> Conditional:
         """Under a limit, the plain fills know of every gap's censoring but their own."""

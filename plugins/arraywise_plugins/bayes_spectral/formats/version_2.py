@@ -61,6 +61,8 @@ def _form(model: Model, short: str) -> Iterator[Stored]:
     yield Stored("factors/doubts", short, low=0)
     yield Stored("factors/shared_doubt", "factor factor")
     yield Stored("factors/newton_steps", "", "integer", low=0, high=100)
+    if "factors/newton_tolerance" in model.arrays:
+        yield Stored("factors/newton_tolerance", "", low=0)
 
 
 def _curve(model: Model) -> Iterator[Stored]:

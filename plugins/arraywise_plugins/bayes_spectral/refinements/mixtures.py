@@ -51,7 +51,7 @@ def find_partitions(
     fine: list[Partition] = []
     room, saved_room = _MOST_ENTRIES // size**2, min(_MOST_SAVED, count * size) // size**2
     for number, (k, whitening) in enumerate(_PLANS):
-        if (k := min(k, count // _USUAL_ROWS, room)) < 2:
+        if k * _USUAL_ROWS > count or (k := min(k, room)) < 2:
             continue
         whitened, rng = axes * variances ** (-whitening / 2), np.random.default_rng([seed, number])
         points = deviations @ whitened
@@ -116,10 +116,11 @@ def _shift(mixture: Mixture, settings: Settings, view: View, order: Ints) -> Flo
     logs = np.zeros((nearest.shape[1], len(gaps.values)))
     for cluster in np.unique(nearest):
         at, places = np.nonzero(nearest == cluster)
-        component = FullCovariance(mixture.means[cluster], mixture.precisions[cluster], tail)
-        distance, log_determinant = component.shift(gaps, order[at], view.filled, shifts, places)
-        fit = (tail + gaps.observed[order[at]]) * np.log1p(distance / tail) + log_determinant
-        logs[places, order[at]] = mixture.log_weights[cluster] - fit / 2
+        rows, mean = order[at], mixture.means[cluster]
+        component = FullCovariance(mean, mixture.precisions[cluster], tail)
+        distance, log_det = component.shift(gaps, rows, view.filled[rows] - mean, shifts, places)
+        fit = (tail + gaps.observed[rows]) * np.log1p(distance / tail) + log_det
+        logs[places, rows] = mixture.log_weights[cluster] - fit / 2
     temperature = 1 + gaps.observed / settings.cells_per_temperature
     odds = np.exp((logs - logs.max(axis=0)) / temperature)
     shift: Floats = np.einsum("cg,cg->g", (odds / odds.sum(axis=0))[:, gaps.rows], shifts)

@@ -81,7 +81,7 @@ def propose(
     the log of the row's scale."""
     if isinstance(form, Factors) or not len(gaps.flat):
         return form.condition(gaps), dict.fromkeys(shifts, np.empty((2, 0)))
-    view = View(form, gaps)
+    view = View(form, gaps, with_variances=True)
     found = view.conditional
     # Where a detection limit pins a value down, the rest of the row has less say.
     say = np.minimum(found.variance / found.plain_variance, 1)

@@ -35,10 +35,11 @@ class Settings(NamedTuple):
 class View:
     model: FullCovariance
     gaps: Gaps
+    with_variances: bool = False
 
     @cached_property
     def solution(self) -> Solution:
-        return self.model.solve(self.gaps)
+        return self.model.solve(self.gaps, self.with_variances)
 
     @property
     def conditional(self) -> Conditional:
