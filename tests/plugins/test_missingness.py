@@ -47,7 +47,6 @@ def test_losses_from_batches_are_told_from_censoring(is_given):
     np.testing.assert_allclose(found.detection.limit, limit, atol=0.25)
     high = level[:, 0] > 22
     assert np.mean((found.lost(np.isnan(x), level, 0.25) > 0.5)[high] == lost[high]) > 0.999
-    assert (Missingness.fit(x, level, 0.25, groups=batch.astype(str)).block == -1).all()
 
 
 def test_the_chances_of_all_patterns_add_up_to_one():

@@ -76,10 +76,15 @@ class Patterns(NamedTuple):
         sample = sample or Sample.of(matrix)
         values, at_random = sample.every(thinning(sample.values))
         missed, batches = np.isnan(values) & ~at_random, matrix.batches
-        block = find_blocks(missed) if batches is None else from_labels(batches)[0]
+        levels, offsets = additive_fit(values)
+        if batches is None:
+            # The gaps of low features can drown those that tell several baits apart.
+            is_high = levels > np.median(levels)
+            block = max(find_blocks(missed), find_blocks(missed[is_high]), key=np.max)
+        else:
+            block = from_labels(batches)[0]
         if not missed.any() or not (block.max() >= 0 or matrix.groups or is_censored):
             return None
-        levels, offsets = additive_fit(values)
         mean = levels[:, None] + offsets
         found = Missingness.of_blocks(values, mean, 0.0, missed, block, batches is None)
         if matrix.groups and not len(found.loss_rate):

@@ -28,12 +28,11 @@ _REFINEMENTS = {
     "ridge": "a second noise level",
 }
 _CAUSES = np.array(["chance", "off or lost", "off", "lost"], object)
-_LOST = "That is taken to say nothing of the level."
 _UNSURE = (
-    "The gaps cannot tell a batch that lost a feature from a condition that switches it off, so "
-    "the fills assume no change and their sd allows for a large one. If the blocks are "
-    "plexes or studies, give them as batches; if they are conditions, as groups."
+    "The gaps cannot tell a feature that was lost from one that is switched off, so the fills "
+    "assume no change and their sd allows for a large one."
 )
+_ASK = "If the samples are of several plexes or studies, give `batches`; of conditions, `groups`."
 
 
 class Totals(NamedTuple):
@@ -188,12 +187,16 @@ class Report:
         if is_off.any():
             note = "taken to be off in a group of samples, and filled low there"
             result.notes.append(f"{_features(is_off)} {note}; see the table absent.")
+        unsure = _UNSURE if matrix.batches else f"{_UNSURE} {_ASK}"
         if is_lost.any():
             where = "batch" if matrix.batches else "block of samples that share their gaps"
+            meaning = unsure if is_unsure else "That is taken to say nothing of the level."
             result.notes.append(
                 f"{_features(is_lost)} absent from a whole {where}, beyond what chance explains; "
-                f"see the table absent. {_UNSURE if is_unsure else _LOST}"
+                f"see the table absent. {meaning}"
             )
+        elif is_unsure and not groups and (is_erratic := absences.erratic[:, None] > 0.5).any():
+            result.notes.append(f"{_features(is_erratic)} often missing at a high level. {unsure}")
 
 
 def _features(table: Bools) -> str:

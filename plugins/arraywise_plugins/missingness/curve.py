@@ -21,7 +21,7 @@ _PRIOR_GAPS = 10.0
 # In units of the data. A narrower curve makes no difference to the fills, and is slow to fit.
 _WIDTHS = (0.04, 3.0)
 # The curve is fitted to about this many cells, or this many for each limit if that is more.
-_CELLS, _CELLS_PER_LIMIT = 24_000, 96
+_CELLS, _CELLS_PER_LIMIT = 12_000, 96
 _NO_FLOOR = -1e300
 
 
@@ -40,19 +40,12 @@ class Cells(NamedTuple):
         """Gaps and other cells, each thinned evenly. Their means are `values`, without doubt."""
         owners = missed.shape[0 if per_feature else 1]
         most = max(_CELLS, _CELLS_PER_LIMIT * owners) // 2 if thin else missed.size
-        others, positions, weights = ~missed, [], []
-        if missed.size > most:
-            # A sharp limit is found at its owner's least value, so that one is always kept.
-            least = np.where(np.isnan(values), np.inf, values).argmin(axis=int(per_feature))
-            pairs = (np.arange(owners), least) if per_feature else (least, np.arange(owners))
-            positions, weights = [np.ravel_multi_index(pairs, missed.shape)], [others[pairs] * 1.0]
-            others[pairs] = False
-        for cells in (np.flatnonzero(missed), np.flatnonzero(others)):
+        positions, weights = [], []
+        for cells in (np.flatnonzero(missed), np.flatnonzero(~missed)):
             if (count := len(cells)) > most:
                 # Steps of the golden ratio fall into no rhythm with the columns.
-                cells = cells[
-                    (np.sort(np.arange(most) * 0.6180339887498949 % 1) * count).astype(int)
-                ]
+                places = np.sort(np.arange(most) * 0.6180339887498949 % 1)
+                cells = cells[(places * count).astype(int)]
             positions.append(cells)
             weights.append(np.full(len(cells), count / max(len(cells), 1)))
         at, weight = np.divmod(np.concatenate(positions), missed.shape[1]), np.concatenate(weights)
@@ -139,10 +132,10 @@ class Curve:
     def improved(self, cells: Cells, steps: int) -> tuple["Curve", float, float]:
         """By Fisher scoring. Also returns the gain, and Laplace's log evidence."""
         curve, (best, sums, counts) = self, self._objective(cells)
-        start, enough = best, 1e-4 * cells.weight[cells.missed].sum()
+        start, enough = best, 1e-3 * cells.weight[cells.missed].sum()
         for _ in range(steps):
             before = best
-            for length in (1.0, 0.3, 0.1):
+            for length in (1.0, 0.3):
                 trial = curve._stepped(sums, counts, length)
                 if (found := trial._objective(cells))[0] > best:
                     curve, (best, sums, counts) = trial, found

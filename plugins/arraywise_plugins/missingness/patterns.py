@@ -26,7 +26,7 @@ from arraywise_plugins.missingness.detection import Detection
 _NODES, _WEIGHTS = hermegauss(11)
 _LOG_WEIGHTS = np.log(_WEIGHTS / _WEIGHTS.sum())[:, None]
 _CLUMPINGS = (0.0, 0.1, 0.25, 0.45, 0.65, 0.85)
-_CELLS_FOR_CLUMPING = 12_000
+_CELLS_FOR_CLUMPING = 6000
 _CELLS_FOR_FIT, _FEWEST_FEATURES = 1 << 17, 400
 # A found block is kept if its losses raise the log likelihood by this much.
 _LEAST_EVIDENCE = 15.0
@@ -72,12 +72,11 @@ class Missingness:
         mean: Floats | None = None,
         variance: Floats | float = 0.0,
         batches: Sequence[str] | None = None,
-        groups: Sequence[str] | None = None,
         at_random: Bools | None = None,
     ) -> "Missingness":
         """Given a normal prediction of every cell; by default, the additive fit.
 
-        Without `batches`, blocks are found from the gaps, but none within one of `groups`.
+        Without `batches`, blocks are found from the gaps.
         """
         mean = np.add.outer(*additive_fit(values)) if mean is None else mean
         missed = np.isnan(values) if at_random is None else np.isnan(values) & ~at_random
@@ -85,10 +84,6 @@ class Missingness:
         means, variances = (np.broadcast_to(a, values.shape)[::step] for a in (mean, variance))
         values, missed = values[::step], missed[::step]
         block = find_blocks(missed) if batches is None else from_labels(batches)[0]
-        if batches is None and groups is not None:
-            labels = np.asarray(groups)
-            spans = [len(set(labels[block == b])) > 1 for b in range(block.max() + 1)]
-            block = renumbered(block, np.array(spans, bool))
         return cls.of_blocks(values, means, variances, missed, block, batches is None)
 
     @classmethod
@@ -108,16 +103,12 @@ class Missingness:
         cells = cells._replace(variance=variances[cells.feature, cells.sample].astype(float))
         some = slice(None, None, max(1, values.size // _CELLS_FOR_CLUMPING))
         lost: Floats = np.where(absent_blocks(missed, block), 0.9, 0.0)
-        choices: Sequence[float] = _CLUMPINGS
-        for _ in range(3 if lost.any() else 1):
+        for _ in range(2 if lost.any() else 1):
             weight = cells.weight * (1 - _spread(lost, block)[cells.feature, cells.sample])
             curve = curve.improved(cells._replace(weight=weight), steps=15)[0]
-            trials = [cls(curve.detection, c, block, lost.mean(axis=0)) for c in choices]
+            trials = [cls(curve.detection, c, block, lost.mean(axis=0)) for c in _CLUMPINGS]
             given = (missed[some], means[some], variances[some])
             found = trials[int(np.argmax([t.log_likelihood(*given).sum() for t in trials]))]
-            # Later rounds change the curve little, so they try only the neighbours.
-            best = _CLUMPINGS.index(found.clumping)
-            choices = _CLUMPINGS[max(best - 1, 0) : best + 2]
             is_absent, by_chance = found.absences(missed, means, variances)
             rate = found.loss_rate
             for _ in range(30):

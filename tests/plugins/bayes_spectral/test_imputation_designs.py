@@ -166,11 +166,21 @@ def test_labels_that_mean_nothing_move_no_fill(seed):
     np.testing.assert_allclose(grouped.result.completed, plain.result.completed)
 
 
+def test_a_blank_run_gives_the_features_no_limits():
+    rng = np.random.default_rng(19)
+    x = intensities(rng, 1000, 9) - 5 * (is_blank := np.arange(9) == 8)
+    trial = Trial(x, is_blank & (rng.random(x.shape) > 0.03), effort="fast")
+    assert trial.result.limit_of == "none"
+    assert trial.result.failed_runs.tolist() == is_blank.tolist()
+
+
 def test_intervals_cover_where_low_values_are_noisier():
     rng = np.random.default_rng(7)
     level = rng.normal(20, 2, (2000, 1))
     x = level + 0.25 * np.exp(-0.25 * (level - 20)) * rng.standard_normal((2000, 6))
-    assert Trial(x, below(rng, x, 0.2)).coverage > 0.9
+    trial = Trial(x, below(rng, x, 0.2))
+    assert trial.coverage > 0.9
+    assert trial.bias < 0.28
 
 
 def test_intervals_cover_where_most_rows_are_seen_once():
@@ -252,11 +262,13 @@ def test_features_that_are_on_in_one_group(sizes):
 
 
 def test_a_few_features_that_are_off_make_no_block_and_are_still_unsure():
-    x, hidden, _ = baits((3, 3, 3, 3), bound=20)
+    x, hidden, _ = baits((3, 3, 3, 3), bound=12)
     trial = Trial(x, hidden, effort="fast")
     assert not any(trial.result.block)
     assert trial.coverage > 0.9
-    assert np.median(trial.result.sd[20:][trial.hidden[20:]]) < 0.5
+    assert np.median(trial.result.sd[12:][trial.hidden[12:]]) < 0.5
+    assert trial.result.sd[:12][trial.hidden[:12]].mean() > 3
+    assert any("often missing at a high level" in note for note in trial.result.notes)
 
 
 def test_batches_settle_absences_only_if_the_groups_cross_them():
