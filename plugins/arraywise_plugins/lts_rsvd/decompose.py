@@ -4,7 +4,11 @@ import numpy as np
 
 from arraywise_core import Array, Context, Decomposition, LimitError, Matrix
 from arraywise_plugins.lts_rsvd import LtsOptions
-from arraywise_plugins.lts_rsvd.diagnostics.new_samples import reference_of
+from arraywise_plugins.lts_rsvd.diagnostics.new_samples import (
+    reference_of,
+    rehearse,
+    with_dropped_samples_as_new,
+)
 from arraywise_plugins.lts_rsvd.diagnostics.verdict import Verdict
 from arraywise_plugins.lts_rsvd.factors import scree
 from arraywise_plugins.lts_rsvd.start.growth import Start, robust_start
@@ -31,6 +35,8 @@ def decompose(matrix: Matrix, options: LtsOptions, context: Context) -> Decompos
 
     converged = fit.descend(tolerance, options.max_iterations - fit.passes, report)
     verdict = Verdict.of(matrix, tall, start, options)
+    rehearsal = rehearse(verdict)
+    verdict = with_dropped_samples_as_new(verdict, rehearsal)
     factors, (found, cells) = verdict.factors, verdict.findings(context)
     # A row with large markers is no less sound for that; a sample is.
     samples = verdict.samples.distances
@@ -43,7 +49,7 @@ def decompose(matrix: Matrix, options: LtsOptions, context: Context) -> Decompos
 
     notes = [*_notes_on_rows(matrix, tall), *_notes_on_rank(start, rank, options), *found.notes]
     if not converged:
-        notes.append(f"The fit was still moving after {fit.passes} passes; raise max_iterations.")
+        notes.append(f"The fit was still moving after {fit.passes} passes. Raise `max_iterations`.")
     if factors.d[0] > _INFLATION * spectrum.d[0] > 0:
         notes.append(
             "Outlying rows or columns with large markers make up much of d. robust_d and "
@@ -70,7 +76,7 @@ def decompose(matrix: Matrix, options: LtsOptions, context: Context) -> Decompos
         },
         notes=notes,
         converged=converged,
-        state=reference_of(verdict, minorities.sum(axis=1) > 0).arrays(),
+        state=reference_of(verdict, rehearsal, minorities.sum(axis=1) > 0).arrays(),
     )
 
 
@@ -96,7 +102,7 @@ def _notes_on_rank(start: Start, rank: int, options: LtsOptions) -> list[str]:
         return ["No component stands above the noise. The rank is taken as 1."]
     if not start.is_cut_short:
         return [f"The rank, {rank}, is the number of components above the noise."]
-    limit = "max_rank" if rank == options.max_rank else "half the shorter side"
+    limit = "`max_rank`" if rank == options.max_rank else "half the shorter side"
     return [f"More than {rank} components stand above the noise. The rank stops at {limit}."]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtri, ndtri
+from scipy.special import expit, fdtri, logit, ndtri
 
 from arraywise_core import Bools, Floats
 from arraywise_plugins.jit import kernel
@@ -14,6 +14,8 @@ from arraywise_plugins.lts_rsvd.tall import pick
 
 # A minority is foreign if, in some direction, it multiplies the variance by this much.
 _VARIANCE_RATIO = 6.0
+# Markers that vary less than this many times their errors' variance are mostly error.
+_MOSTLY_ERROR = 2.0
 _FOREIGN_RATE = 1e-4
 _POINT_STARTS = 8
 _CONCENTRATION_STEPS = 4
@@ -102,6 +104,30 @@ def sound_points(markers: Floats, eligible: Bools, coverage: float, floor: float
     everyone = np.ones(len(picked), bool)
     members[picked] = _reweight(markers[picked], everyone, least, _SCATTER_RATE, floor)
     return members
+
+
+def without_noise_of_majority(markers: Floats, members: Bools, errors: Floats) -> Floats:
+    """Shrink the markers along each direction that only points other than `members` have.
+
+    There the members' markers are their errors, and fitting those would add noise to them all. A
+    point's share of the direction is its posterior mean if it is one of two Gaussian kinds.
+    """
+    if members.all() or members.sum() <= markers.shape[1]:
+        return markers
+    deviations = markers - markers[members].mean(axis=0)
+    own = deviations[members]
+    variances, axes = np.linalg.eigh(own.T @ own / len(own))
+    error, outside = np.mean(errors[members] ** 2), 1 - members.mean()
+    for variance, axis in zip(variances, axes.T, strict=True):
+        if variance > _MOSTLY_ERROR * error:
+            break
+        along, signal = deviations @ axis, max(variance - error, 0)
+        if np.mean(along**2) > _VARIANCE_RATIO * max(variance, error):
+            narrow, wide = signal + errors**2, np.mean(along[~members] ** 2) + errors**2
+            log_odds = (along**2 * (1 / narrow - 1 / wide) + np.log(narrow / wide)) / 2
+            is_member = expit(-log_odds - logit(outside))
+            markers = markers - np.outer(along * is_member * errors**2 / narrow, axis)
+    return markers
 
 
 def _reweight(points: Floats, members: Bools, least: int, rate: float, floor: float) -> Bools:

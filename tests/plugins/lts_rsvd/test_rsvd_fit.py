@@ -72,6 +72,38 @@ def test_a_column_recovers_from_a_marker_that_made_a_whole_module_look_bad(seed)
     assert np.abs(aw.robust_svd(x).fitted - signal).max() < 0.6
 
 
+@TALL_AND_WIDE
+@pytest.mark.parametrize("axis", ["rows", "columns"])
+def test_a_shift_in_three_tenths_does_not_crowd_out_a_strong_component(shape, axis):
+    data = contaminated(shape, **{axis: 0.3})
+    fit = aw.robust_svd(data.x, rank=3, center="none")
+    assert data.error(fit.fitted) < 1.1 * data.oracle_error()
+    assert getattr(fit, f"left_out_{axis}")[getattr(data, axis)].mean() > 0.9
+
+
+def test_three_treated_of_ten_come_before_weak_components():
+    rng, treated = np.random.default_rng(0), np.arange(10) < 3
+    x = rng.normal(0, 0.6, (2000, 3)) @ rng.normal(size=(3, 10)) + rng.normal(size=(2000, 10))
+    x[:, treated] += rng.normal(0, 5, (2000, 1))
+    assert np.corrcoef(aw.robust_svd(x, rank=2).column_markers[:, 0], treated)[0, 1] ** 2 > 0.9
+
+
+def test_the_component_of_a_few_features_adds_no_noise_to_the_others():
+    data = contaminated((1000, 60), rows=0.15)
+    fit = aw.robust_svd(data.x, center="none")
+    assert fit.rank == 4
+    assert data.error(fit.fitted) < 1.04 * data.oracle_error()
+    assert np.nanstd((data.x - fit.fitted)[data.rows]) < 1.1
+
+
+def test_smooth_spectra_are_not_flagged_for_their_faintest_components():
+    rng, axis = np.random.default_rng(0), np.linspace(0, np.pi, 250)
+    waves = np.cos(np.outer(axis, np.arange(60))) * 0.6 ** np.arange(60)
+    x = waves @ rng.standard_t(4, (60, 40)).clip(-3.5, 3.5)
+    x[:, 5] += np.sin(7.3 * axis**2) / 2
+    assert np.flatnonzero(aw.robust_svd(x).outlying_columns).tolist() == [5]
+
+
 def test_low_coverage_withstands_a_large_minority():
     data = contaminated(columns=0.4)
     fit = aw.robust_svd(data.x, rank=3, center="none", coverage=0.5)

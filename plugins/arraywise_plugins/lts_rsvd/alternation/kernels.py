@@ -35,11 +35,10 @@ _ROUNDING, _WORTHWHILE = 1e-7, 0.2
 _BATCH = 3.0
 # Among more cells than this, a few bad ones lack the leverage to hide.
 _SHORT_ROW = 40
-# A very short row gets more starts than this if it loses a third of its cells, or if a marker's
-# square is past so many times the usual one.
+# A fit's surprise is what its cells and markers cost beyond those of an ordinary row, so only a
+# large one leaves room for a better fit. In prices of a trimmed cell, these earn a short row a
+# second start; the first few random ones; and, if it is very short, all of them.
 _FIRST_STARTS, _SURPRISES = 10, (0.5, 1.0, 2.0)
-# The lean at which bad cells of one sign are about three times as many as those of the other.
-_ONE_SIDED = 2.0
 
 
 class Rules(NamedTuple):
@@ -53,7 +52,7 @@ class Rules(NamedTuple):
     halves: Floats
     """The random starts of `SEARCH`."""
     lean: float = 0.0
-    """What a low cell costs more than a high one; if negative, the reverse."""
+    """What a cell below its fit costs more than one above it; if negative, the reverse."""
 
 
 @inner_kernel
@@ -208,7 +207,7 @@ def _restart(
                 for a in range(len(expected)):
                     spread += rules.prior_variance[a] * design.terms[a, j] ** 2
                 kept[j] = row.seen[j] * (row.values[j] ** 2 < 2 * spread)
-            elif start == 2 and abs(rules.lean) > _ONE_SIDED:
+            elif start == 2 and rules.lean:
                 # Bad cells of one sign pull the median toward them, so the other side is sound.
                 kept[j] = row.seen[j] * (row.values[j] * rules.lean <= 0)
             else:

@@ -14,6 +14,10 @@ from arraywise_plugins.lts_rsvd.spread import Spread, median_and_mad
 
 # With thousands of cells, a sample a fifth noisier than the rest is significant, but not bad.
 _LEAST_CUTOFF = 1.3
+# If a limit cut the rank short, as it does for smooth spectra, the faintest components each follow
+# a sample or two. Less than this share of a feature's spread then makes no sample extreme, nor
+# noisy if its residuals are at most this many times the usual ones.
+_SLIGHT, _SLIGHTLY_NOISY = 0.1, 4.0
 
 
 def flag_cells(residuals: Floats, cutoff: float) -> Bools:
@@ -57,19 +61,26 @@ class Distances:
 
 
 def measure(
-    fit: AxisFit, usable: Bools, noise: float, floor: float, options: LtsOptions, of_features: bool
+    fit: AxisFit,
+    usable: Bools,
+    noise: float,
+    floor: float,
+    options: LtsOptions,
+    of_features: bool,
+    is_cut_short: bool,
 ) -> tuple[Distances, Bools]:
     """The distances, and whose markers define the score distance.
 
-    The markers and `noise` are in the units of the data; `floor` is in those of `fit.distance`.
+    The markers and `noise` are in standardised units; `floor` is in those of `fit.distance`.
     """
     rate = options.false_alarm_rate / 2
     spread = Spread.of(fit.distance[usable], fit.freedom[usable], floor)
     orthogonal = spread.distances(fit.distance, fit.freedom)
-    most = max(spread.cutoff(rate), _LEAST_CUTOFF)
+    slight = _SLIGHT * (is_cut_short and not of_features)
+    most = max(spread.cutoff(rate), _LEAST_CUTOFF, min(slight / noise, _SLIGHTLY_NOISY))
     eligible = usable & (orthogonal <= most)
     eligible = eligible if eligible.any() else usable
-    error = noise / np.sqrt(spread.freedom + fit.markers.shape[1] + 1)
+    error = max(noise / np.sqrt(spread.freedom + fit.markers.shape[1] + 1), slight / -ndtri(rate))
     members = sound_points(fit.markers, eligible, options.coverage, error)
     metric = Metric.of(fit.markers[members], error)
     squares = metric.squares(fit.markers, members)

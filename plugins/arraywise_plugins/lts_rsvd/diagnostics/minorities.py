@@ -62,7 +62,7 @@ def describe_components(
     ]
     notes = [
         f"Component {k + 1} is only the samples' loading: it moves all the features alike. "
-        'center="both" removes it.'
+        "`center='both'` removes it."
         for k in np.flatnonzero(is_loading)
     ]
     notes += [
@@ -104,13 +104,17 @@ def left_out_patterns(start: Start, rows: int) -> LeftOut:
         return LeftOut(np.zeros(rows, bool), columns)
     extended = fit.basis.extended(directions, directions.shape[1])
     members = np.concatenate(fit.total(_judge_anew, fit.basis, extended, directions))
+    largest = max(_MINORITY, 1 - fit.coverage)
     sizes = np.abs(directions - row_medians(directions.T))
     support = sizes > sizes.max(axis=0) / 2
-    is_narrow = (support.mean(axis=0) <= _MINORITY) & (
-        np.sum(support * sizes**2, axis=0) > _MOST_OF * np.sum(sizes**2, axis=0)
+    # One column shares nothing.
+    is_narrow = (
+        (support.sum(axis=0) > 1)
+        & (support.mean(axis=0) <= largest)
+        & (np.sum(support * sizes**2, axis=0) > _MOST_OF * np.sum(sizes**2, axis=0))
     )
     columns |= support[:, is_narrow].any(axis=1)
-    return LeftOut(members & (members.mean() <= _MINORITY), columns)
+    return LeftOut(members & (members.mean() <= largest), columns)
 
 
 def _judge_anew(block: Block, basis: Basis, extended: Basis, directions: Floats) -> list[Bools]:

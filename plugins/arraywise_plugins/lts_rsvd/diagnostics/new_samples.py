@@ -4,6 +4,7 @@ A fit follows the noise of its own samples, and its features' scales are taken f
 sample lies farther off it than they do.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,28 @@ class HeldOut(NamedTuple):
     squared_scores: Floats
 
 
-def reference_of(verdict: Verdict, is_minority: Bools) -> Reference:
+class Rehearsal(NamedTuple):
+    """Some sound samples, treated as new."""
+
+    samples: Ints
+    growth: Floats
+    """Of their orthogonal distances, beyond what the errors of the row markers explain."""
+    squared_scores: Floats
+
+
+def with_dropped_samples_as_new(verdict: Verdict, rehearsal: Rehearsal) -> Verdict:
+    """A sample without weight is held out of the fit, so it is allowed what a new one is.
+
+    Otherwise, in a small set, each sample that is dropped makes the others fit better than it did,
+    and the next one look noisy.
+    """
+    samples = verdict.samples
+    allowance = max(median(rehearsal.growth), 1) ** np.maximum(1 - samples.fit.weight, 0)
+    distances = replace(samples.distances, orthogonal=samples.distances.orthogonal / allowance)
+    return replace(verdict, samples=replace(samples, distances=distances, allowance=allowance))
+
+
+def reference_of(verdict: Verdict, rehearsal: Rehearsal, is_minority: Bools) -> Reference:
     """`is_minority` marks the samples that a component rests on. New ones like them are flagged."""
     features, samples, factors, options = (
         verdict.features,
@@ -41,9 +63,7 @@ def reference_of(verdict: Verdict, is_minority: Bools) -> Reference:
         Metric.of(verdict.column_markers[members], verdict.typical_noise * factors.unit)
         for members in (samples.members, samples.members | (samples.fit.weight > 0))
     )
-    held, growth, squared_scores = _held_out(verdict)
-    spare_samples = median(features.fit.freedom) + 1
-    growth /= Reference.inflation(squared_scores, spare_samples)
+    held, growth, squared_scores = rehearsal
     logs, rate = (
         np.log(np.maximum(samples.fit.distance[held], 0.1) * growth),
         options.false_alarm_rate / 2,
@@ -71,7 +91,7 @@ def reference_of(verdict: Verdict, is_minority: Bools) -> Reference:
         row_unit=verdict.tall.features.unit,
         row_noise=features.fit.scale * unsure / median(unsure) * typical_growth,
         row_weight=weight / median(weight[weight > 0]),
-        spare_samples=spare_samples,
+        spare_samples=_spare_samples(verdict),
         marker_center=metric.center,
         marker_whitening=metric.whitening,
         score_cutoff=max(samples.distances.score_cutoff, *bounds),
@@ -88,8 +108,11 @@ def reference_of(verdict: Verdict, is_minority: Bools) -> Reference:
     )
 
 
-def _held_out(verdict: Verdict) -> tuple[Ints, Floats, Floats]:
-    """Some sound samples, and what `cross_validate` finds of them."""
+def _spare_samples(verdict: Verdict) -> float:
+    return median(verdict.features.fit.freedom) + 1
+
+
+def rehearse(verdict: Verdict) -> Rehearsal:
     tall, factors, fit = verdict.tall, verdict.factors, verdict.features.fit
     rows, columns = (np.arange(size) for size in verdict.matrix.shape)
     values = tall.sample.T if tall.is_transposed else tall.sample
@@ -114,7 +137,8 @@ def _held_out(verdict: Verdict) -> tuple[Ints, Floats, Floats]:
         verdict.options.center in ("row", "both"),
         verdict.features.noise.prior_freedom,
     )
-    return columns, *found
+    inflation = Reference.inflation(found.squared_scores, _spare_samples(verdict))
+    return Rehearsal(columns, found.growth / inflation, found.squared_scores)
 
 
 def cross_validate(

@@ -20,6 +20,7 @@ from arraywise_plugins.lts_rsvd.diagnostics.mates import Mates
 from arraywise_plugins.lts_rsvd.diagnostics.reasons import Flags
 from arraywise_plugins.lts_rsvd.diagnostics.swaps import Swaps, swapped_samples
 from arraywise_plugins.lts_rsvd.factors import Factors
+from arraywise_plugins.lts_rsvd.scores import without_noise_of_majority
 from arraywise_plugins.lts_rsvd.spread import Spread, cell_cutoff, median, row_medians
 from arraywise_plugins.lts_rsvd.start.growth import Start
 from arraywise_plugins.lts_rsvd.tall import Margin, Tall, pick
@@ -35,6 +36,8 @@ class Judged:
     members: Bools
     """Those whose markers define the score distance."""
     is_left_out: Bools
+    allowance: Floats | float = 1.0
+    """How much larger their residuals may be for having had no weight."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,10 @@ class Verdict:
         left_out = minorities.left_out_patterns(start, len(rows.weight))
         strength = np.sqrt(rows.weight @ rows.markers**2 / max(rows.weight.sum(), 1e-12))
         sized, wide = columns._replace(markers=columns.markers * strength), tall.is_transposed
-        of_rows = measure(rows, tall.rows.usable, noise.typical, tall.floor, options, not wide)
+        cut = start.is_cut_short
+        of_rows = measure(rows, tall.rows.usable, noise.typical, tall.floor, options, not wide, cut)
         floor = fit.relative_floor
-        of_columns = measure(sized, tall.columns.usable, noise.typical, floor, options, wide)
+        of_columns = measure(sized, tall.columns.usable, noise.typical, floor, options, wide, cut)
         # From here on a feature's scale has the units of the noise, and a sample's has none.
         if wide:
             rows = rows._replace(
@@ -68,7 +72,12 @@ class Verdict:
             Judged(columns, fit.column_noise, *of_columns, left_out.columns),
         )
         features, samples = judged[::-1] if wide else judged
-        factors = Factors.of(features.fit, samples.fit, samples.members, tall, options)
+        own, size = features.fit, strength + 1e-300 if wide else 1.0
+        errors = own.scale / np.sqrt(own.freedom + fit.basis.terms.shape[1])
+        markers = without_noise_of_majority(own.markers * size, features.members, errors) / size
+        factors = Factors.of(
+            own._replace(markers=markers), samples.fit, samples.members, tall, options
+        )
         return cls(matrix, tall, options, features, samples, factors, noise.typical)
 
     @cached_property
@@ -110,7 +119,9 @@ class Verdict:
         """The standardised residuals, and the outlying cells."""
         matrix, samples, tall = self.matrix, self.samples, self.tall
         # A feature may be as noisy as it is; a sample only as noisy as a sound one can be.
-        excess = np.maximum(samples.fit.scale / samples.distances.orthogonal_cutoff, 1)
+        excess = np.maximum(
+            samples.fit.scale / samples.allowance / samples.distances.orthogonal_cutoff, 1
+        )
         excess[samples.is_left_out] = 1
         read: Callable[[Block], tuple[Floats, Floats]]
         if tall.is_transposed:

@@ -44,8 +44,12 @@ _LONE_COLUMN, _LONE_ROW = 0.7, 0.35
 _WINSORISED_FROM = 0.96
 # Noise gives no residual of this size. So many are added to each sign, or a few would decide.
 _SURELY_BAD, _FEW_CELLS = 5.0, 2
+# The skewed tails of sound data give a lesser ratio of the two signs than this.
+_ONE_SIDED = 3
 # Rows and columns with less weight are too noisy to have a say in which terms remain.
 _LEAST_WEIGHT = 0.1
+# Of the share that `coverage` leaves: under a third, by default.
+_LARGER_MINORITY = 4 / 3
 
 
 class Pilot:
@@ -117,27 +121,42 @@ class Pilot:
         Rows or columns that are shifted along a direction of their own have a term to themselves
         by now, and so stand out in the markers.
         """
-        fit, basis, rows = self.fit, self.fit.basis, self.fit.rows()
-        weights = rows.weight.copy(), basis.weight.copy()
+        fit, rows = self.fit, self.fit.rows()
+        weights, minorities = self._majority(rows, fit.coverage)
+        if not any(minority.any() for minority in minorities):
+            # A larger minority may well be the experiment. It gives way only if it would crowd
+            # out a term that holds more of the majority's variance than the noise does.
+            coverage = max(1 - _LARGER_MINORITY * (1 - fit.coverage), 0.5)
+            fewer, larger = self._majority(rows, coverage)
+            if any(minority.any() for minority in larger) and (
+                np.count_nonzero(self._strengths(rows, *fewer)[0] > 1) >= rank
+            ):
+                weights, minorities, fit.coverage = fewer, larger, coverage
+        supported = self._supported(rows, *weights)
+        fit.is_growing = rank > supported
+        self._keep(min(rank, supported), rows, *weights)
+        self._settle()
+        return minorities[1]
+
+    def _majority(self, rows: AxisFit, coverage: float) -> tuple[list[Floats], list[Bools]]:
+        """The weights of the rows and of the columns without their minorities, and those."""
+        basis = self.fit.basis
+        weights, minorities = [rows.weight.copy(), basis.weight.copy()], []
         markers = rows.markers, basis.markers * np.sqrt(basis.prior_variance)
         for weight, points, cells in zip(
             weights, markers, self.block.values.shape[::-1], strict=True
         ):
             error = basis.noise.typical / np.sqrt(cells)
             weight[weight < _LEAST_WEIGHT * median(weight)] = 0
-            minority = foreign_minority(points, weight > 0, fit.coverage, error) & (weight > 0)
-            weight[minority] = 0
-        supported = self._supported(rows, *weights)
-        fit.is_growing = rank > supported
-        self._keep(min(rank, supported), rows, *weights)
-        self._settle()
-        return minority
+            minorities.append(foreign_minority(points, weight > 0, coverage, error) & (weight > 0))
+            weight[minorities[-1]] = 0
+        return weights, minorities
 
     def lean(self) -> float:
         """Twice the log odds that a bad cell is too high: spikes and dropouts have one sign."""
         z = self._standardised()
         high, low = (np.count_nonzero(side > _SURELY_BAD) + _FEW_CELLS for side in (z, -z))
-        return float(2 * np.log(high / low))
+        return float(2 * np.log(high / low)) * (max(high, low) > _ONE_SIDED * min(high, low))
 
     def _standardised(self) -> Floats:
         basis, scale = self.fit.basis, self.block.state["scale"]
@@ -192,6 +211,13 @@ class Pilot:
 
     def _supported(self, rows: AxisFit, row_weight: Floats, column_weight: Floats) -> int:
         """How many terms stand above the noise in the rows and columns that have these weights."""
+        strengths, least = self._strengths(rows, row_weight, column_weight)
+        return int(np.count_nonzero(strengths > least))
+
+    def _strengths(
+        self, rows: AxisFit, row_weight: Floats, column_weight: Floats
+    ) -> tuple[Floats, float]:
+        """Each term's variance over that of the noise, and the least that is worth a term."""
         basis = self.fit.basis
         markers = rows.markers
         if self.fit.level == "column":
@@ -209,7 +235,7 @@ class Pilot:
         kept = self.block.state["kept"][row_weight > 0][:, column_weight > 0]
         # The scales allow for the rows' coefficients, but not yet for the columns'.
         squares *= precision.sum() * kept.mean() * max(1 - self.rank / len(kept), 0.25)
-        return int(np.count_nonzero(squares > hard_threshold(kept.shape) ** 2))
+        return squares / kept.size, hard_threshold(kept.shape) ** 2 / kept.size
 
     def _keep(self, rank: int, rows: AxisFit, row_weight: Floats, column_weight: Floats) -> None:
         """Reduce the fit to its strongest terms in the rows and columns that have these weights."""
