@@ -37,8 +37,10 @@ def refuse_parallel_quantities(
     samples = [headings[i] for i in kept]
     kinds = _by_known_words(samples) or _by_sample_names(samples, _named_apart(headings, kept))
     if not kinds:
-        telling = [i for i in kept if np.count_nonzero(~np.isnan(columns[i])) >= FEWEST_ROWS]
-        whole = [words_of(headings[i]).split() for i in telling if is_whole(columns[i])]
+        counts = np.count_nonzero(~np.isnan(columns), axis=1)
+        are_whole = np.count_nonzero(columns == np.round(columns), axis=1) == counts
+        telling = [i for i in kept if counts[i] >= FEWEST_ROWS]
+        whole = [words_of(headings[i]).split() for i in telling if are_whole[i]]
         # Whole numbers and fractions, once for each sample, are not one kind of measurement.
         if len(whole) > 1 and len(telling) >= 2 * len(whole) and all(whole):
             kinds = _by_sample_names(samples, _without_shared_word(whole))

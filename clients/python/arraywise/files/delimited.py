@@ -1,11 +1,15 @@
 """Delimited text: tabs, semicolons, commas, bars or spaces."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
+import polars as pl
 
 from arraywise.files.formulas import unmark_formula
 from arraywise.files.grid import Grid
@@ -17,6 +21,7 @@ from arraywise_core.errors import InputError
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"])"?(?=[\r\n])')
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 _LINES_SAMPLED = 30
 _CHARACTERS_SAMPLED = 50_000
 _LONGEST_CELL = 2**31 - 1  # MaxQuant's lists of identifiers pass the csv module's own limit
@@ -45,6 +50,48 @@ class DelimitedText:
             yield Row(line, cells)
             line = reader.line_num + 1
 
+    def plain_columns(self, first_line: int, width: int) -> list[pl.Series] | None:
+        """The cells of `rows` from a line on, split many times faster by polars.
+
+        None unless each line is a row of this width, with quotes only around whole, simple cells.
+        """
+        data, separator = self.data, self.separator.encode()
+        if width < 2 or separator == b" " or (b"\r" in data and _LONE_RETURN.search(data)):
+            return None
+        start = 0
+        for _ in range(first_line - 1):
+            start = data.index(b"\n", start) + 1
+        if data.startswith(codecs.BOM_UTF8, start):  # polars would drop it
+            return None
+        try:
+            table = pl.read_csv(
+                data,
+                has_header=False,
+                separator=self.separator,
+                quote_char=None,
+                skip_lines=first_line - 1,
+                schema={str(i): pl.String for i in range(width)},
+            )
+        except pl.exceptions.PolarsError:  # a row is too long
+            return None
+        table = table.head(table.height - _count_last_empty_lines(data))
+        # polars pads a row that is too short.
+        separators = np.count_nonzero(np.frombuffer(data, np.uint8, offset=start) == separator[0])
+        if separators != table.height * (width - 1):
+            return None
+        has_spaces, has_quotes = (data.find(mark, start) >= 0 for mark in (b" ", b'"'))
+        columns = []
+        for column in table.iter_columns():
+            column = column.fill_null("") if column.has_nulls() else column
+            if has_spaces and column.str.starts_with(" ").any():
+                column = column.str.strip_chars_start(" ")
+            if has_quotes and (is_quoted := column.str.starts_with('"')).any():
+                if not column.filter(is_quoted).str.contains('^"[^"]*"$').all():
+                    return None
+                column = column.str.strip_chars('"').zip_with(is_quoted, column)
+            columns.append(column)
+        return columns
+
     def _check_quotes(self, line: int, cells: list[str]) -> None:
         """A stray quotation mark swallows the rows up to the next one."""
         for cell in cells:
@@ -55,7 +102,8 @@ class DelimitedText:
 
 def read_delimited(path: Path, options: ReadOptions) -> Grid:
     text = DelimitedText.open(path, options)
-    grid = grid_of(text.rows, options, is_htseq=text.data.rfind(b"\n__no_feature") >= 0)
+    is_htseq = b"\n__no_feature" in text.data[-_CHARACTERS_SAMPLED:]
+    grid = grid_of(text.rows, options, is_htseq, text.plain_columns)
     name = _SEPARATORS.get(text.separator, repr(text.separator))
     return replace(
         grid,
@@ -67,6 +115,11 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
 
 def _lines(data: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+
+
+def _count_last_empty_lines(data: bytes) -> int:
+    end = data[-_CHARACTERS_SAMPLED:]
+    return max(end[len(end.rstrip(b"\r\n")) :].count(b"\n") - 1, 0)
 
 
 def _separator_of(data: bytes) -> str:

@@ -16,6 +16,7 @@ from arraywise_core.matrix import Bools
 from arraywise_plugins.columns.vocabulary import BATCH_NAMES, names_design, plain, some
 
 _MOST_QUANTITIES_LISTED = 12
+_CELLS_LOOKED_AT = 1000
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,10 @@ def _quantities_held(grid: Grid, tool: Tool, headings: Headings) -> dict[str, _H
     for candidate in candidates:
         own = {i: p for i, p in candidate.columns.items() if len(p["sample"]) == shortest[i]}
         # Tools write zeros for a quantity that they were not asked to work out.
-        if any(cells.matches(grid.columns[i], "[1-9]").any() for i in own):
+        parts = (
+            grid.columns[i][part] for part in (slice(_CELLS_LOOKED_AT), slice(None)) for i in own
+        )
+        if any(cells.matches(part, "[1-9]").any() for part in parts):
             held.setdefault(candidate.quantity.name, _Held(candidate.quantity, own))
     return held
 

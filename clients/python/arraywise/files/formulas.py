@@ -8,6 +8,9 @@ _FORMULA = r"'*(?:[=@].|[-+](?!(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$).)"
 _UNMARKED = re.compile(rf"\s*{_FORMULA}", re.DOTALL)
 _MARKED = re.compile(rf"'\s*{_FORMULA}", re.DOTALL)
 
+MAY_BE_FORMULA = "^[^0-9A-Za-z]"
+"""A quick pattern that matches all that `mark_formula` changes."""
+
 
 def mark_formula(text: str) -> str:
     return "'" + text if _UNMARKED.match(text) else text

@@ -73,8 +73,10 @@ class Grid:
 
     def joined(self, columns: Sequence[int]) -> pl.Series:
         """The text of these columns as one name for each row."""
-        parts = (pl.lit(cells.to_text(self.columns[i]).str.strip_chars()) for i in columns)
-        return pl.select(pl.concat_str(parts, separator="_")).to_series()
+        parts = [cells.to_text(self.columns[i]).str.strip_chars() for i in columns]
+        if len(parts) == 1:
+            return parts[0]
+        return pl.select(pl.concat_str(map(pl.lit, parts), separator="_")).to_series()
 
     def describe(self, column: int) -> str:
         return f"column {self.name(column)!r}" if self.name(column) else f"column {column + 1}"

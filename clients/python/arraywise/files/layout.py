@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from typing import NamedTuple, NoReturn, TypeAlias
 
+import polars as pl
+
 from arraywise.dialect import option
 from arraywise.files.cells import from_rows
 from arraywise.files.grid import Grid
@@ -47,6 +49,8 @@ class Row(NamedTuple):
 
 Rows: TypeAlias = Callable[[], Iterator[Row]]
 """Goes through a file from its start, each time that it is called."""
+Split: TypeAlias = Callable[[int, int], list[pl.Series] | None]
+"""A quick way to the columns of a table, from its first line and its width; it may give up."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,12 @@ class Layout:
                     "is the file cut short, or a separator or quotation mark out of place?"
                 )
 
-    def grid(self, rows: Rows) -> Grid:
-        columns = from_rows((row.cells for row in self.body(rows())), self.width) or no_data()
+    def grid(self, rows: Rows, split: Split | None = None) -> Grid:
+        columns = (
+            (split and split(self.first_line, self.width))
+            or from_rows((row.cells for row in self.body(rows())), self.width)
+            or no_data()
+        )
         return Grid(
             self.header and [name.strip() for name in self.header],
             columns,

@@ -18,6 +18,7 @@ from arraywise_plugins.columns.vocabulary import names_runs, names_samples
 _MOST_CELLS = 1 << 26
 _MOST_CELLS_PER_ROW = 1000  # past both, the columns named are not those of features and samples
 _CELLS_LOOKED_AT = 100
+_NO_NAME = "_ "  # all that empty cells leave when they are joined
 _MOST_VALUE_COLUMNS = 3  # with more, and no heading that says so, a table is not taken as long
 
 
@@ -53,17 +54,19 @@ def pivoted(
 
     A sample that was measured again on another `plate` gets a column for each.
     """
+    feature_names, sample_names = grid.joined(features), grid.joined(samples)
     for keys in (features, samples):
-        unnamed = ~cells.matches(grid.joined(keys), r"[^\s_]")
+        names = feature_names if keys is features else sample_names
+        unnamed = (names.str.strip_chars(_NO_NAME) == "").to_numpy()
         if unnamed.all():
             raise InputError(f"{grid.describe(keys[0])} is empty")
         note = f"Set aside {unnamed.sum()} rows with nothing in {grid.describe(keys[0])}."
         grid = grid.without(unnamed, note)
+        feature_names, sample_names = feature_names.filter(~unnamed), sample_names.filter(~unnamed)
     numerals = Numerals(grid, [value], options)
     numerals.refuse_words(value)
     numbers = numerals.parsed[value].values
     gaps = [0] * grid.zero_is_missing + np.ravel(options.missing_values or ()).tolist()
-    feature_names, sample_names = grid.joined(features), grid.joined(samples)
     if plate is not None:
         sample_names = _by_plate(feature_names, sample_names, cells.to_text(grid.columns[plate]))
     (row_of, row_firsts), (column_of, column_firsts) = map(_numbered, (feature_names, sample_names))
@@ -79,17 +82,16 @@ def pivoted(
         raise _conflict(grid, feature_names, sample_names, numbers, is_known, differs)
 
     others = [i for i in range(len(grid.columns)) if i not in (*samples, value) and grid.name(i)]
+    first_of_row, first_of_column = row_firsts[row_of], column_firsts[column_of]
     about_rows = [
         i
         for i in others
         if [i] != features
         and _holds_words(grid.columns[i])
-        and _is_constant(grid.columns[i], row_firsts[row_of])
+        and _is_constant(grid.columns[i], first_of_row)
     ]
     about_columns = [
-        i
-        for i in others
-        if i not in features and _is_constant(grid.columns[i], column_firsts[column_of])
+        i for i in others if i not in features and _is_constant(grid.columns[i], first_of_column)
     ]
     first = 1 + len(about_rows)
     note = (
@@ -142,6 +144,8 @@ def _by_plate(features: pl.Series, samples: pl.Series, plates: pl.Series) -> pl.
 
 def _holds_words(column: pl.Series) -> bool:
     text = cells.to_text(column)
+    if (text.head(_CELLS_LOOKED_AT) != "").all():
+        text = text.head(_CELLS_LOOKED_AT)
     return any(map(is_word, text.filter(text != "")[:_CELLS_LOOKED_AT]))
 
 

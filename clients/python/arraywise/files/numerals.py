@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -30,6 +32,7 @@ _MISSING = frozenset(
     ]
 )
 
+_CELLS_LOOKED_AT = 1000
 _MINUS = "\u2212"
 _SPACERS = " '\u2019\u00a0\u202f"
 _GROUPERS = {".": f"[,{_SPACERS}]", ",": f"[.{_SPACERS}]"}
@@ -77,19 +80,22 @@ class Numerals:
         self._grid = grid
         self._missing = [*_MISSING, *options.missing_words]
         self._missing_numerals = list(filter(is_number, options.missing_words))
-        self._gaps = Counter[str]()
+        self._gaps: list[dict[str, int]] = []
         texts = [i for i in columns if grid.columns[i].dtype == pl.String]
         self.decimal = options.decimal or _decimal_mark(grid, texts)
         batches = cells.in_batches([grid.columns[i] for i in texts])
-        parsed = dict(zip(texts, (p for b in batches for p in self._parse(*b)), strict=True))
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            found = pool.map(lambda batch: self._parse(*batch), batches)
+            parsed = dict(zip(texts, chain.from_iterable(found), strict=True))
         self.parsed = {
             i: parsed.get(i) or Parsed(grid.columns[i].cast(pl.Float64).to_numpy()) for i in columns
         }
 
     def notes(self) -> list[str]:
         notes = ["Commas are read as decimal marks."] * (self.decimal == ",")
-        if unusual := sorted(set(self._gaps) - set(_USUAL_MISSING)):
-            counted = ", ".join(f"{word!r} ({self._gaps[word]})" for word in unusual)
+        gaps = sum(map(Counter, self._gaps), Counter[str]())
+        if unusual := sorted(set(gaps) - set(_USUAL_MISSING)):
+            counted = ", ".join(f"{word!r} ({gaps[word]})" for word in unusual)
             notes.append(f"Read as missing: {counted}.")
         return notes
 
@@ -113,11 +119,12 @@ class Numerals:
             values[text.is_in(self._missing_numerals).to_numpy()] = np.nan
         # What is left is a gap, a word, or a number with spaces or marks of thousands.
         left = np.flatnonzero(np.isnan(values))
-        text = text.gather(left).str.strip_chars()
-        is_gap = text.str.to_lowercase().is_in(self._missing)
-        self._gaps.update(dict(text.filter(is_gap).value_counts().rows()))
-        left, text = left[~is_gap.to_numpy()], text.filter(~is_gap)
-        if len(left):
+        text = text.gather(left)
+        if not ((text == "NA") | (text == "") | (text == "NaN")).all():
+            text = text.str.strip_chars()
+            is_gap = text.str.to_lowercase().is_in(self._missing)
+            self._gaps.append(dict(text.filter(is_gap).value_counts().rows()))
+            left, text = left[~is_gap.to_numpy()], text.filter(~is_gap)
             words[left] = ~cells.matches(text, _NUMERAL[self.decimal])
             text = text.str.replace_all(_GROUPERS[self.decimal], "").str.replace(_MINUS, "-")
             values[left] = np.where(words[left], np.nan, self._numbers(text))
@@ -130,8 +137,16 @@ class Numerals:
         return text.cast(pl.Float64, strict=False).to_numpy(writable=True)
 
 
+def _has_plain_points(text: pl.Series) -> bool:
+    """The usual case, which a column's first cells settle."""
+    point, comma = (cells.matches(text, _NUMERAL[mark]) for mark in ".,")
+    return bool(2 * point.sum() > len(text) and (point > comma).any() and not (comma > point).any())
+
+
 def _decimal_mark(grid: Grid, columns: list[int]) -> str:
     """Told by the last column that has numbers which can be read with only one of the marks."""
+    if columns and _has_plain_points(grid.columns[columns[-1]].head(_CELLS_LOOKED_AT)):
+        return "."
     undecided, backwards = None, iter(reversed(columns))
     for count, text in cells.in_batches([grid.columns[i] for i in reversed(columns)]):
         batch = [next(backwards) for _ in range(count)]

@@ -7,7 +7,7 @@ from itertools import dropwhile, takewhile
 
 from arraywise.files import cells
 from arraywise.files.grid import Grid
-from arraywise.files.layout import Layout, Row, Rows, find_layout, first_rows, no_data
+from arraywise.files.layout import Layout, Row, Rows, Split, find_layout, first_rows, no_data
 from arraywise.files.options import ReadOptions
 from arraywise_core.errors import InputError
 from arraywise_plugins.columns.vocabulary import plain
@@ -21,13 +21,15 @@ _OLINK_FOOTER = re.compile(
 )
 
 
-def grid_of(rows: Rows, options: ReadOptions, is_htseq: bool = False) -> Grid:
+def grid_of(
+    rows: Rows, options: ReadOptions, is_htseq: bool = False, split: Split | None = None
+) -> Grid:
     head = first_rows(rows(), options.header_line or 0)
     if head and options.header_line is None:
         for reader in (_gct, _geo, _mztab, _adat, _olink, _ms_dial, _progenesis):
             if grid := reader(head, rows):
                 return grid
-    return find_layout(head, options, may_lack_header=is_htseq).grid(rows)
+    return find_layout(head, options, may_lack_header=is_htseq).grid(rows, split)
 
 
 def _under(header: Row, rows: Rows, described: dict[str, list[str]], skipped: int = 0) -> Grid:

@@ -14,8 +14,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from arraywise.atomic import replacing
+from arraywise.dialect import option
 from arraywise.files.cells import from_texts
-from arraywise.files.formulas import mark_formula
+from arraywise.files.formulas import MAY_BE_FORMULA, mark_formula
 from arraywise.files.tables import Table
 from arraywise_core.errors import InputError, LimitError
 from arraywise_core.extras import require
@@ -56,7 +57,7 @@ def write_table(table: Table, path: str | os.PathLike[str], verbatim: bool = Fal
         return []
     return [
         "Names that a spreadsheet would take for formulas are written with an apostrophe in "
-        "front; --verbatim leaves it out."
+        f"front; {option('verbatim', True)} leaves it out."
     ]
 
 
@@ -90,7 +91,7 @@ class _TextWriter:
                 yield from pool.map(slab, starts[first : first + 4 * threads])
 
     def _lines(self, table: Table, rows: slice) -> bytes:
-        parts = [from_texts(map(self._cell, cells[rows])) for cells in table.labels]
+        parts = [self._cells(from_texts(cells[rows])) for cells in table.labels]
         parts += [self._joined(block[rows]) for block in table.blocks if block.shape[1]]
         lines = pl.select(pl.concat_str(map(pl.lit, parts), separator=self._separator))
         return lines.write_csv(include_header=False, quote_style="never").encode()
@@ -100,10 +101,16 @@ class _TextWriter:
             numbers = block.astype(np.uint8) if block.dtype == bool else block
             # polars prints the shortest digits that read back as the same double.
             cells = pl.Series(numbers.ravel(), nan_to_null=True).cast(pl.String)
-            cells = cells.str.strip_suffix(".0").fill_null("NA")
+            if block.dtype.kind == "f" and (block == np.rint(block)).any():
+                cells = cells.str.strip_suffix(".0")
+            cells = cells.fill_null("NA")
         else:
-            cells = from_texts(self._cell(str(cell)) for cell in block.flat)
+            cells = self._cells(from_texts(map(str, block.ravel().tolist())))
         return cells.reshape(block.shape).arr.join(self._separator)
+
+    def _cells(self, texts: pl.Series) -> pl.Series:
+        odd = texts.str.contains(f"{MAY_BE_FORMULA}|{self._needs_quotes.pattern}").arg_true()
+        return texts.scatter(odd, list(map(self._cell, texts.gather(odd)))) if len(odd) else texts
 
     def _cell(self, text: str) -> str:
         cell = text if self._verbatim else mark_formula(text)

@@ -1,0 +1,25 @@
+"""The quick split of plain text gives the cells of the csv module, or gives up."""
+
+import random
+
+from arraywise.files.delimited import DelimitedText
+from arraywise.files.layout import Layout
+
+CELLS = ["a", "1.5", "", "NA", " b", "c ", '"d"', ' "e f"', '""', 'g"h', "é", "#", "\ufeffx"]
+ODD_CELLS = ['"i,j"', '"k""l"', '"m\nn"', '"o" ', "p\rq", "r,s", '"']
+
+
+def test_it_agrees_with_the_csv_module_on_random_tables():
+    rng, answered = random.Random(0), 0
+    for _ in range(1500):
+        width, end = rng.randint(1, 4), rng.choice(["\n", "\r\n"])
+        cells = CELLS + ODD_CELLS * (rng.random() < 0.3)
+        widths = [width if rng.random() < 0.9 else rng.randint(0, 5) for _ in range(4)]
+        lines = [",".join(rng.choices(cells, k=count)) for count in widths]
+        top = rng.choice([[], ["a title"], ["", '"two', 'lines",x,y,z,w,v']])
+        text = DelimitedText((end.join(top + lines) + end * rng.randint(0, 3)).encode(), ",")
+        if columns := text.plain_columns(len(top) + 1, width):
+            answered += 1
+            rows = Layout(None, len(top) + 1, width, []).body(text.rows())
+            assert [list(row) for row in zip(*columns, strict=True)] == [r.cells for r in rows]
+    assert answered > 300
