@@ -158,3 +158,13 @@ def test_the_command_and_the_function_agree_with_covariates_and_batches(tmp_path
     assert set(written.index) == {"a - b"}
     np.testing.assert_allclose(written["p_value"], result.differences["p_value"])
     np.testing.assert_allclose(table(tmp_path / "out", "completed"), result.completed)
+
+
+def test_a_steps_option_is_a_flag_and_fields_choose_the_tables(tmp_path):
+    analyze(planted()[0], tmp_path, "--assign-all", "--center", "both", "--fields", "features")
+    out = tmp_path / "out"
+    assert {p.name for p in out.iterdir()} == {"features.tsv", "parameters.json", "report.html"}
+    recorded = json.loads((out / "parameters.json").read_text())
+    assert recorded["steps"]["cluster"]["options"]["assign_all"] is True
+    assert recorded["steps"]["robust_svd"]["options"]["center"] == "both"
+    assert {"--assign-all", "both", "--fields=features"} <= set(shlex.split(recorded["command"]))

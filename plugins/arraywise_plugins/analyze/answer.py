@@ -36,9 +36,9 @@ def answer_of(analysis: Analysis, progress: Progress) -> Findings:
         from arraywise_plugins.analyze.page import page_of
 
         progress("making the report", 1)
-        figures = figures_of(analysis, flags, associations)
+        figures, rows = figures_of(analysis, flags, associations)
         values["figures"] = as_json(figures)
-        values["page"] = page_of(analysis, findings, tables, figures, methods, notes)
+        values["page"] = page_of(analysis, rows, findings, tables, figures, methods, notes)
 
     arrays = {
         "findings.topic": np.array([finding.topic for finding in findings], object),

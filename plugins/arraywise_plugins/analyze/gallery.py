@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from arraywise_core import Array, InputError
+from arraywise_core import Array, InputError, Ints
+from arraywise_plugins.analyze.excerpt import features_on_page, room_for_features, within
 from arraywise_plugins.analyze.pipeline import Analysis
 from arraywise_plugins.analyze.samples import Association, Flag
 from arraywise_plugins.figures import clustering, decomposition, dependence, differences, imputation
@@ -80,8 +81,8 @@ def as_json(figures: list[Figure]) -> str:
 
 def figures_of(
     analysis: Analysis, flags: list[Flag], associations: list[Association]
-) -> list[Figure]:
-    """One that the plugins give no data for is left out."""
+) -> tuple[list[Figure], Ints]:
+    """Those that the plugins give data for, and the rows that they and the page may show."""
     figures = []
     for section, name, make in _planned(analysis, flags, associations):
         with suppress(InputError):
@@ -91,7 +92,16 @@ def figures_of(
                 figures.append(
                     Figure(name, section, _CAPTIONS["strip" if is_strip else name], charts)
                 )
-    return figures
+    rows = features_on_page(analysis, [chart for figure in figures for chart in figure.charts])
+    if len(rows) < analysis.given.shape[0]:
+        figures = [_excerpt(figure, rows) for figure in figures]
+    return figures, rows
+
+
+def _excerpt(figure: Figure, rows: Ints) -> Figure:
+    is_thinned = any(chart.dim == "row" for chart in figure.charts)
+    caption = figure.caption + " Only the features that this page holds are drawn." * is_thinned
+    return replace(figure, caption=caption, charts=[within(one, rows) for one in figure.charts])
 
 
 def comparisons_shown(test: Fit) -> list[str]:
@@ -100,7 +110,7 @@ def comparisons_shown(test: Fit) -> list[str]:
         name: np.count_nonzero(columns["q_value"] < differences.FALSE_DISCOVERY_RATE)
         for name, columns in differences.comparisons_of(test).items()
     }
-    room = max(1, MOST_DIFFERENCES // test.matrix.shape[0])
+    room = max(1, MOST_DIFFERENCES // room_for_features(test.matrix.shape))
     return sorted(found, key=lambda name: -found[name])[:room]
 
 

@@ -70,6 +70,7 @@ class _StepsCommand(PluginCommand):
     help="The folder for report.html, the tables and parameters.json.",
 )
 @flags.format_flag
+@flags.fields_flag
 @flags.groups_flags
 @flags.batches_flags
 @flags.samples_flag
@@ -130,6 +131,10 @@ def analyze(
     Writes the page report.html, which needs no network, the tables, and the parameters of the run.
     """
     page_path, parameters_path = output / "report.html", output / "parameters.json"
+    wanted, job.fields = job.fields or _TABLES, None  # the summary needs the whole result
+    if unknown := [name for name in wanted if name not in _TABLES]:
+        problem = f"there is no table {unknown[0]!r}; the choices are: {', '.join(_TABLES)}"
+        raise click.BadParameter(problem, param_hint="--fields")
     paths = {name: output / f"{name}.{table_format}" for name in _TABLES}
     job.outputs.check(page_path, parameters_path, *paths.values())
 
@@ -144,6 +149,7 @@ def analyze(
     report = job.session.analyze(matrix, title=job.file.name, command=command, **given)
 
     tables, parameters = _tables(job, report), _parameters(job, report, command)
+    tables = {name: table for name, table in tables.items() if name in wanted}
     notes = list(report.raw.notes)
     if stale := [path.name for name, path in paths.items() if name not in tables and path.exists()]:
         notes.append(f"Not from this run, and left as found in the folder: {', '.join(stale)}.")
@@ -216,7 +222,9 @@ def _words(ctx: click.Context) -> Iterator[str]:
         if not isinstance(param, click.Option) or name in _NOT_REPEATED or not is_given:
             continue
         flag, value = max(param.opts, key=len), ctx.params[name]
-        if param.is_flag:
+        if name == "fields":
+            yield f"{flag}={','.join(value)}"
+        elif param.is_flag:
             yield flag if value else param.secondary_opts[0]
         else:
             for one in value if param.multiple else [value]:

@@ -20,6 +20,7 @@ from arraywise.cli.job import Job, with_job
     help="A file for the completed matrix, or a folder for the tables of any other answer.",
 )
 @flags.format_flag
+@flags.fields_flag
 @click.option(
     "--axis",
     type=click.Choice(["auto", "rows", "columns"]),
@@ -45,4 +46,4 @@ def apply(job: Job, model: Path, output: Path, table_format: str, axis: str) -> 
     else:
         job.outputs.check_folder(output)
         place = fitted.assign if task_of(fitted.raw) == "cluster" else fitted.project
-        job.finish(place(job.matrix, **job.settings), output, table_format)
+        job.finish(place(job.matrix, fields=job.fields, **job.settings), output, table_format)

@@ -12,6 +12,7 @@ from arraywise.cli.job import Job, with_job
 @click.command(cls=PluginCommand, task="tool", plugin="compare")
 @with_job
 @flags.folder_flag(required=False)
+@flags.fields_flag
 @flags.groups_flags
 @flags.batches_flags
 @flags.annotations_flags
@@ -23,6 +24,8 @@ def compare(job: Job, output: Path | None, table_format: str, plot: Path | None)
     """
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.BadParameter("its name must end in .png, .svg or .pdf", param_hint="--plot")
+    if plot and job.fields:
+        raise click.UsageError("--plot needs the whole result; leave out --fields")
     job.outputs.check_folder(output)
     job.outputs.check(plot)
     result = job.session.compare(job.matrix, **job.arguments())

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.command(cls=PluginCommand, task="tool", plugin="differential")
 @with_job
 @flags.folder_flag(required=True)
+@flags.fields_flag
 @flags.groups_flags
 @flags.batches_flags
 @flags.samples_flag
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 def differential(job: Job, output: Path, table_format: str, covariates: tuple[str, ...]) -> None:
     """Test which features of the matrix in FILE differ between groups of samples.
 
-    Give it the matrix with its gaps, not an imputed one. The main output is the table `ranked`.
+    Give it the matrix with its gaps, not an imputed one. The main output is the table `ranked`,
+    which --fields leaves out.
     """
     from arraywise.results import DifferentialResult
 
@@ -33,7 +35,7 @@ def differential(job: Job, output: Path, table_format: str, covariates: tuple[st
     if covariates or "design" in arguments:
         arguments["samples"] = job.covariates(covariates, arguments.get("design", ()))
     result = job.session.call(DifferentialResult, "tool", "differential", job.matrix, **arguments)
-    ranked = {output / f"ranked.{table_format}": _ranked(job, result)}
+    ranked = {} if job.fields else {output / f"ranked.{table_format}": _ranked(job, result)}
     job.finish(result, output, table_format, tables=ranked)
 
 

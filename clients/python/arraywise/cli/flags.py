@@ -173,7 +173,7 @@ fields_flag = click.option(
     "--fields",
     metavar="NAME,...",
     callback=lambda ctx, param, given: given and given.split(","),
-    help="Only these arrays and tables of the result.",
+    help="Put only these arrays and tables in the folder.",
 )
 
 

@@ -32,6 +32,7 @@ from arraywise.cli.job import Job, with_job
     help="A folder for every table of the result, such as each fill's sd.",
 )
 @flags.format_flag
+@flags.fields_flag
 @flags.save_model_flag
 @flags.groups_flags
 @flags.batches_flags
@@ -51,6 +52,7 @@ def impute(
     job.outputs.check_table(output)
     job.outputs.check(output, save_model, *draw_paths)
     job.outputs.check_folder(details)
+    job.needs("completed", *["missing", "model"] * bool(draws))
     result = job.session.impute(job.matrix, method, **job.arguments())
     matrices = [result.raw.arrays["completed"].values]
     if draws:

@@ -73,8 +73,8 @@ class Job:
             "batches": (given.pop("batches", None), given.pop("batch_column", None)),
         }
         self.fields: list[str] | None = given.pop("fields", None)
-        if self.fields is not None and given.get("save_model"):
-            self.fields.append("model")
+        if given.get("save_model"):
+            self.needs("model")
         self._samples = given.pop("samples", None)
         self._annotations = given.pop("annotations", None), given.pop("term_column", None)
         inputs = [
@@ -83,6 +83,11 @@ class Job:
             if param.type is flags.INPUT_PATH and param.name and ctx.params[param.name]
         ]
         self.outputs = Outputs(inputs, given.pop("verbatim"), lambda step: self.progress(step, 1))
+
+    def needs(self, *fields: str) -> None:
+        """Whatever --fields leaves out."""
+        if self.fields is not None:
+            self.fields += fields
 
     @property
     def session(self) -> "Session":

@@ -97,10 +97,10 @@ def _quantities_held(grid: Grid, tool: Tool, headings: Headings) -> dict[str, _H
     for candidate in candidates:
         own = {i: p for i, p in candidate.columns.items() if len(p["sample"]) == shortest[i]}
         # Tools write zeros for a quantity that they were not asked to work out.
-        parts = (
+        tops = (
             grid.columns[i][part] for part in (slice(_CELLS_LOOKED_AT), slice(None)) for i in own
         )
-        if any(cells.matches(part, "[1-9]").any() for part in parts):
+        if any(cells.matches(top, "[1-9]").any() for top in tops):
             held.setdefault(candidate.quantity.name, _Held(candidate.quantity, own))
     return held
 

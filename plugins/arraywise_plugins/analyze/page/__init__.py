@@ -16,6 +16,7 @@ from typing import Any
 
 import jinja2
 
+from arraywise_core import Ints
 from arraywise_core.errors import MissingDependencyError
 from arraywise_core.version import __version__
 from arraywise_plugins.analyze.actions import TO_ACT_ON, Finding
@@ -36,20 +37,24 @@ _SCRIPTS = ("store.js", "charts.js", "features.js", "tables.js", "main.js")
 
 def page_of(
     analysis: Analysis,
+    rows: Ints,
     findings: list[Finding],
     tables: dict[str, Table],
     figures: list[Figure],
     methods: Methods,
     notes: dict[str, list[str]],
 ) -> str:
-    cells, layout = cells_of(analysis)
-    data = data_of(analysis, tables, figures) | {"cells": layout}
+    """`rows` are the features that it holds."""
+    cells, layout = cells_of(analysis, rows)
+    data = data_of(analysis, rows, tables, figures) | {"cells": layout}
     parcels = {"data": _packed(json.dumps(data, separators=(",", ":")).encode(), level=5)}
     parcels |= {"cells": _packed(cells, strategy=zlib.Z_RLE), **_libraries()}
     script = "\n".join(map(_source, _SCRIPTS))
     return _template().render(
         title=analysis.options.title or "Analysis",
         version=__version__,
+        features=(len(rows), analysis.given.shape[0]),
+        is_tested="test" in analysis.steps,
         to_act_on=[finding for finding in findings if finding.topic == TO_ACT_ON],
         findings=_by_topic(finding for finding in findings if finding.topic != TO_ACT_ON),
         figures=figures,

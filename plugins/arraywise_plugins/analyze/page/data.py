@@ -1,4 +1,4 @@
-"""What the page's scripts work from: the tables, the charts, and every value of the matrix."""
+"""What the page's scripts work from: the tables, the charts, and the values of its features."""
 
 from typing import Any
 
@@ -31,17 +31,22 @@ _HEADINGS = {
 }
 
 
-def data_of(analysis: Analysis, tables: dict[str, Table], figures: list[Figure]) -> dict[str, Any]:
+def data_of(
+    analysis: Analysis, rows: Ints, tables: dict[str, Table], figures: list[Figure]
+) -> dict[str, Any]:
     given, check = analysis.given, analysis.check
     units = check.in_units("value" if analysis.levels is None else "levelled value")
+    named = {"labels": analysis.feature_labels, "names": names_along(given, "row")}
     return {
-        "row": {"labels": analysis.feature_labels, "names": names_along(given, "row")},
+        "row": {key: [names[row] for row in rows.tolist()] for key, names in named.items()},
         "column": {
             "labels": check.names("column"),
             "groups": given.groups,
             "order": order_by_group(given)[0].tolist(),
         },
-        "tables": {name: _table(analysis, name, one) for name, one in tables.items() if len(one)},
+        "tables": {
+            name: _table(analysis, rows, name, one) for name, one in tables.items() if len(one)
+        },
         "figures": {figure.name: figure.records for figure in figures},
         # One feature's chart, but for the heights of its points.
         "feature": chart.as_record(differences.feature(given, np.zeros(given.shape[1]), "", units)),
@@ -49,10 +54,17 @@ def data_of(analysis: Analysis, tables: dict[str, Table], figures: list[Figure])
     }
 
 
-def _table(analysis: Analysis, name: str, table: Table) -> dict[str, Any]:
+def _table(analysis: Analysis, rows: Ints, name: str, table: Table) -> dict[str, Any]:
     """Its columns, and for each line the feature, sample or cluster that it selects."""
     columns, (lines, part) = dict(table.columns), _lines(analysis, name, table)
-    dim, items = "row", table.rows
+    dim, items = "row", None
+    if table.rows is not None:
+        items, is_held = np.searchsorted(rows, table.rows), np.isin(table.rows[lines], rows)
+        if not is_held.all():
+            lines, part = (
+                lines[is_held],
+                f"{np.count_nonzero(is_held):,} of its {len(table):,} lines",
+            )
     if name == "samples":
         dim, items = "column", np.full(len(table), -1)
         items[analysis.kept] = np.arange(len(analysis.kept))
@@ -94,7 +106,7 @@ def _lines(analysis: Analysis, name: str, table: Table) -> tuple[Ints, str]:
         return np.argsort(~table.columns["doubtful"], kind="stable"), ""
     if name == "differences":
         shown = set(comparisons_shown(analysis.steps["test"]))
-        lines = np.flatnonzero([one in shown for one in table.columns["comparison"]])
+        lines = np.flatnonzero([one in shown for one in table.columns["comparison"].tolist()])
         part = f"the {counted(len(shown), 'comparison')} with the most changes"
         return lines, part if len(lines) < len(table) else ""
     if name in ("outlying_cells", "absent") and len(table) > _MOST_MINOR_LINES:
@@ -120,25 +132,25 @@ def _column(table: str, name: str, values: Any) -> dict[str, Any]:
     }
 
 
-def cells_of(analysis: Analysis) -> tuple[bytes, dict[str, Any]]:
+def cells_of(analysis: Analysis, rows: Ints) -> tuple[bytes, dict[str, Any]]:
     """Every value and fill as a step within its feature's range, and how the bytes are laid out.
 
     They are: each row's lowest value, its step and the step of its sd, as doubles; each cell's
     number of steps plus 1, or 0 if it has no value; and a byte for each cell, which is 0 for a
     measured one, and for a fill 1 plus its sd in steps. All are little-endian.
     """
-    values, sd = analysis.values, np.zeros((1, 1))
+    values, seen, sd = analysis.values[rows], analysis.seen[rows], np.zeros((1, 1))
     if fit := analysis.steps.get("impute"):
-        values = np.where(analysis.seen, values, analysis.levelled(fit.array("completed")))
+        values = np.where(seen, values, analysis.levelled(fit.array("completed")[rows]))
         scale = analysis.call.transform
         spread = fit.array("sd" if scale == "none" else f"{scale}_sd")
-        sd = sd if spread is None else np.nan_to_num(spread)
+        sd = sd if spread is None else np.nan_to_num(spread[rows])
     values = np.where(np.isfinite(values), values, np.nan)
     code, value_steps, sd_steps = _FINE if values.size <= _MOST_FINE_CELLS else _COARSE
     low, high = (np.nan_to_num(end.reduce(values, axis=1))[:, None] for end in (np.fmin, np.fmax))
     step = (high - low) / value_steps
     steps = np.nan_to_num(np.rint((values - low) / np.where(step > 0, step, 1)) + 1)
     sd_step = np.broadcast_to(sd.max(axis=1, keepdims=True) / sd_steps, low.shape)
-    fills = np.where(analysis.seen, 0, 1 + np.rint(sd / np.where(sd_step > 0, sd_step, 1)))
+    fills = np.where(seen, 0, 1 + np.rint(sd / np.where(sd_step > 0, sd_step, 1)))
     parts = (np.hstack([low, step, sd_step]).astype("<f8"), steps.astype(code), fills.astype("u1"))
     return b"".join(part.tobytes() for part in parts), {"bytesPerValue": code.itemsize}
