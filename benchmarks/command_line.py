@@ -72,6 +72,26 @@ def files(data: Path) -> None:
         print_table(header, rows(Path(folder, "x.tsv")))
 
 
+def long_table(data: Path) -> None:
+    """A Spectronaut report of 20,000 proteins in 50 runs, beside pandas' read and pivot."""
+    rng, (runs, proteins) = np.random.default_rng(0), np.divmod(np.arange(1_000_000), 20_000)
+    columns = {
+        "R.Condition": [f"c{run % 2}" for run in runs],
+        "R.FileName": [f"run_{run}" for run in runs],
+        "PG.ProteinGroups": [f"P{protein:05}" for protein in proteins],
+        "PG.Genes": [f"G{protein}" for protein in proteins],
+        "PG.Qvalue": rng.random(len(runs)) / 100,
+        "PG.Quantity": np.exp2(rng.normal(20, 2, len(runs))).round(3),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(columns).to_csv(path := Path(folder, "x.tsv"), sep="\t", index=False)
+        keys = {"index": "PG.ProteinGroups", "columns": "R.FileName", "values": "PG.Quantity"}
+        frame, ours = timed(partial(read_matrix, path), 2)
+        pivoted, theirs = timed(lambda: pd.read_csv(path, sep="\t").pivot(**keys), 2)
+    np.testing.assert_allclose(frame, pivoted[frame.columns])
+    print_table(["TSV", "read, s", "pandas"], [["1,000,000 lines", ours, theirs]])
+
+
 def report(data: Path) -> None:
     """The page of a large experiment, with 29% of its values below a limit of detection."""
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -102,4 +122,6 @@ def report(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, {"start_up": start_up, "files": files, "report": report})
+    run_sections(
+        __doc__, {section.__name__: section for section in (start_up, files, long_table, report)}
+    )
