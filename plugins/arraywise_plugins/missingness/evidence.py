@@ -4,6 +4,7 @@ The tests ask whether cells go missing more often where other cells predict a lo
 curve's own likelihood, that assumes nothing of the shape of the unseen tail.
 """
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -56,9 +57,12 @@ def whose_limit(
     cells = Cells.of(np.where(np.isnan(some), predicted[::step], some), missed[::step], True, False)
     at = (cells.feature * step, cells.sample)
     cells = cells._replace(variance=variance[at], weight=np.abs(weight[at]))
-    (_, _, sample_evidence), (by_feature, _, feature_evidence) = (
-        Curve.start(some, own).improved(cells, steps=10) for own in (False, True)
-    )
+    of_samples = Curve.start(some, per_feature=False)
+    # Many samples must not pay for a limit each where they share one.
+    alike = np.full_like(of_samples.position, of_samples.common)
+    starts = (of_samples, replace(of_samples, position=alike, scale=0.01))
+    sample_evidence = max(start.improved(cells, steps=10)[2] for start in starts)
+    by_feature, _, feature_evidence = Curve.start(some, per_feature=True).improved(cells, steps=10)
     is_sharp = by_feature.width < _SHARP or across != "in all"
     return "feature" if feature_evidence > sample_evidence and is_sharp else "sample"
 

@@ -293,3 +293,10 @@ def test_a_failed_run_among_feature_limits(shape):
     again = trial.result.model.impute(trial.given[:, 3:4], axis="columns")
     for fills in (trial.result.completed[:, 3], again.completed[:, 0]):
         assert np.sqrt(np.mean((fills - trial.x[:, 3]) ** 2)) < 1.2
+
+
+def test_a_limit_that_many_samples_share_is_not_the_features():
+    rng = np.random.default_rng(20)
+    x = intensities(rng, 100, 200, signal=1)
+    hidden = below(rng, x, 0.05) | (rng.random(x.shape) < 0.03)
+    assert Trial(x, hidden, effort="fast").result.limit_of == "sample"
