@@ -58,9 +58,9 @@ class Differential(Tool[DifferentialOptions]):
     )
 
     def working_memory(self, shape: tuple[int, int], options: Any, threads: int) -> int:
-        # Copies of the matrix, each row's states of detection, and covariances between samples.
+        # Copies of the matrix, each row's covariances, and covariances between samples.
         rows, columns = shape
-        return 8 * (rows * (16 * columns + 900) + 12 * columns**2) + (100 << 20)
+        return 8 * (rows * (16 * columns + 400) + 12 * columns**2) + (100 << 20)
 
     def run(self, matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Findings:
         from arraywise_plugins.differential.analysis import analyse

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from arraywise_core import Array, Bools, Findings, Floats, InputError, Ints, Matrix, ToolCall
 from arraywise_core.multiple_testing import false_discovery_rates
+from arraywise_plugins.differential.alignment import NOTABLE, Alignment
 from arraywise_plugins.differential.causes import are_low_values
 from arraywise_plugins.differential.counts import Counts
 from arraywise_plugins.differential.design import span
@@ -25,7 +26,6 @@ from arraywise_plugins.differential.replicates import find_replicates
 from arraywise_plugins.differential.strata import Stratum, strata_of
 
 _RATE = 0.05
-_ALIGNED = 0.01
 _SURPRISING = 5
 # Drift may add this multiple of a typical squared standard error, over the residual degrees of
 # freedom. Among many replicates it would show as shared noise, so there the rest is biology.
@@ -95,7 +95,8 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
         found.append(_test(part, stratum, options, most_drift, is_clipped, own))
 
     tests = Tests(*map(by_comparison, zip(*(vars(f.tests).values() for f in found), strict=True)))
-    notes += _on_alignment(by_comparison(f.observed.alignment for f in found), experiment)
+    alignments = [alignment for f in found for alignment in f.observed.alignments]
+    notes += _on_alignment([alignments[c] for c in order], experiment)
     notes += _on_gaps(found, by_comparison(f.lost for f in found), experiment)
     leftover = experiment.levels_for(by_comparison(f.observed.offsets for f in found))
     values, levels = values - leftover, levels + leftover
@@ -181,16 +182,22 @@ def _most_drift(options: DifferentialOptions, is_counts: bool, rows_with_gaps: f
     return float(np.interp(rows_with_gaps, [0, _ROWS_WITH_GAPS], [_MOST_WITHOUT_GAPS, _MOST_DRIFT]))
 
 
-def _on_alignment(p_values: Floats, experiment: Experiment) -> list[str]:
-    """An unrecorded batch and a response that varies between replicates give the same data."""
-    if p_values.min() * len(p_values) >= _ALIGNED:
+def _on_alignment(alignments: list[Alignment], experiment: Experiment) -> list[str]:
+    c = min(range(len(alignments)), key=lambda c: alignments[c].p_value)
+    if alignments[c].p_value * len(alignments) >= NOTABLE:
         return []
+    outcome = {
+        "batch": "It divides the samples of both sides in two, so it was removed as a batch.",
+        "biology": "Most features differ even without it, so it counts as part of the difference. "
+        "If it has a technical cause, give that in `covariates`.",
+    }.get(
+        alignments[c].cause,
+        "It may be partly removed. If it is a batch, give it in `batches`. If it is biology, "
+        "such as a response in only some samples, set `shared_noise=False`.",
+    )
     return [
         "A pattern that varies between replicates also differs in "
-        f"{experiment.comparisons[p_values.argmin()]!r}, by more than chance, and may be partly "
-        "removed. If it is a batch, give it in `batches`, or some discoveries may be false. If it "
-        "is biology, such as purity or the strength of a response, set `shared_noise=False`, or "
-        "the differences may be too small."
+        f"{experiment.comparisons[c]!r}, by more than chance. {outcome}"
     ]
 
 

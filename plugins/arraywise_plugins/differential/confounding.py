@@ -8,7 +8,7 @@ left of it is drift between the groups, which widens the null distribution (Efro
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc, softmax
+from scipy.special import softmax
 
 from arraywise_core import Floats, Ints
 
@@ -71,24 +71,6 @@ def fit_confounding(
         if turn and most_drift:
             drift = _drift(difference - predictors @ slopes, variance, df, most_drift)
     return Confounding(slopes, uncertainty, *drift)
-
-
-def chance_of_alignment(t: Floats, scores: Floats, strengths: Floats, df: int) -> float:
-    """That the factors would lie as far along the comparison in groups that were drawn at random.
-
-    This is Hotelling's test of the factors' group means, which are the slopes of all the rows' `t`
-    on their standardised `scores`. `strengths` are as in `SharedNoise`, from `df` residuals.
-    """
-    scores, strengths = scores[:, strengths > 1], strengths[strengths > 1]
-    count = len(strengths)
-    if not count:
-        return 1.0
-    influence = np.linalg.pinv(scores)
-    slopes = influence @ t
-    by_chance = (strengths - 1) ** 2 / (strengths * df)
-    variances = by_chance + influence**2 @ (t - scores @ slopes) ** 2
-    spare = df - count + 1
-    return float(fdtrc(count, spare, np.mean(slopes**2 / variances) * spare / df))
 
 
 def _regress(

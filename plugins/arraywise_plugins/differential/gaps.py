@@ -7,6 +7,7 @@ Where one side has none, they give the chance of that.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,21 @@ from arraywise_plugins.missingness.blocks import members_of, renumbered
 _GRID, _WIDTHS_SPANNED = 96, 5
 # After the grid come states in which a feature is lost at one of these rates, whatever its level.
 _RATES = (np.arange(24) + 0.5) / 24
-_LEVEL_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 _FEWEST_FOR_ON_OFF = 2
 _BOUND_CHANCE = 0.05
+_ROWS_FOR_SHARE, _ROWS_AT_ONCE = 20_000, 512
+_DEEPEST = 300  # a log; products below this are subnormal numbers, which are slow
+
+
+class _Rows(NamedTuple):
+    """In the samples of one comparison."""
+
+    seen: Bools
+    missed: Floats
+    """Without the gaps of a side that has no value."""
+    level: Floats
+    counts: Ints
 
 
 @dataclass(frozen=True)
@@ -85,13 +98,13 @@ class Gaps:
         on_off &= absent.sum(axis=1) > 0.5
 
         states = np.vstack([missing, np.repeat(_RATES[:, None], len(used), axis=1)])
-        logs = (missed - absent) @ np.log(states).T + seen @ np.log1p(-states).T
-        belief = self._belief(logs, level, counts, on_both, on_off)
-        follows_level = belief[:, :_GRID].sum(axis=1) + 1e-300
-        place = belief[:, :_GRID] @ np.arange(_GRID) / follows_level
+        has_gaps = on_both & missed.any(axis=1)
+        follows_level, place, belief = self._belief(
+            _Rows(seen, missed - absent, level, counts), states, on_both, has_gaps, on_off
+        )
 
         score, information = np.zeros((2, len(level)))
-        rows = np.flatnonzero(on_both & missed.any(axis=1))
+        rows = np.flatnonzero(has_gaps)
         at = np.rint(place[rows]).astype(int)
         slope = -np.gradient(missing, self.grid, axis=0)[at] * follows_level[rows, None]
         score[rows], information[rows] = _score(
@@ -105,7 +118,7 @@ class Gaps:
             -0.5 * np.subtract.outer(self.grid, self.grid) ** 2 / (drift + 1e-9 * self.spread**2)
         )
         chance[:, :_GRID] = chance[:, :_GRID] @ (blur / blur.sum(axis=0))
-        p_value = np.minimum(2 * (belief[on_off] * chance).sum(axis=1), 1)
+        p_value = np.minimum(2 * (belief * chance).sum(axis=1), 1)
         drop = self._least_drop(place[on_off], chance[:, :_GRID], level[on_off])
         variance = self.sd[on_off] ** 2 / counts[on_off]
         variance += self.spread**2 / absent[on_off].sum(axis=1)
@@ -114,30 +127,49 @@ class Gaps:
         return GapEvidence(score, information, on_off, p_value, bound / step, se / step)
 
     def _belief(
-        self, logs: Floats, level: Floats, counts: Ints, on_both: Bools, on_off: Bools
-    ) -> Floats:
-        """Rows by states: the posterior, given the log likelihoods `logs`.
+        self, rows: _Rows, states: Floats, on_both: Bools, wanted: Bools, on_off: Bools
+    ) -> tuple[Floats, Floats, Floats]:
+        """The posterior chance that a row's gaps follow its level, and its mean place on the grid
+        if so: in the `wanted` and on/off rows. And the on/off rows' posterior over the `states`.
 
         Most features' offsets are normal. Some features are erratic, and have any share of gaps at
         any level; without those, their gaps would pass for switching whenever they lined up.
         """
-        step = self.grid[1] - self.grid[0]
-        variance = self.offset_variance + self.sd**2 / np.maximum(counts, 1) + step**2 / 2
-        centre = np.clip(level, self.grid[0], self.grid[-1])
-        usual = np.exp(-0.5 * (self.grid - centre[:, None]) ** 2 / variance[:, None])
-        usual = np.pad(usual / usual.sum(axis=1, keepdims=True), [(0, 0), (0, len(_RATES))])
+        level, count = rows.level, len(rows.level)
         by_offset = 1e-12 - np.gradient(self.missing.mean(axis=1))
         erratic = np.append(by_offset / by_offset.sum(), np.ones(len(_RATES)) / len(_RATES)) / 2
-        likelihood = np.exp(logs - logs.max(axis=1, keepdims=True))
-        odds = likelihood @ erratic / ((usual * likelihood).sum(axis=1) + 1e-100)
+        step = self.grid[1] - self.grid[0]
+        variance = self.offset_variance + self.sd**2 / np.maximum(rows.counts, 1) + step**2 / 2
+        centre = np.clip(level, self.grid[0], self.grid[-1])
 
-        centres = np.quantile(level[counts > 0] if counts.any() else level, _LEVEL_QUANTILES)
-        share = _erratic_share(odds, level, centres, on_both, prior_rows=1)
+        def joint(at: Ints) -> tuple[Floats, Floats]:
+            """Of each state and these rows' gaps, if they are usual and if they are erratic."""
+            logs = rows.missed[at] @ np.log(states).T + rows.seen[at] @ np.log1p(-states).T
+            likelihood = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -_DEEPEST))
+            usual = (self.grid - centre[at, None]) ** 2 / (2 * variance[at, None])
+            usual = np.exp(-np.minimum(usual, _DEEPEST))
+            return likelihood[:, :_GRID] * usual / usual.sum(axis=1)[:, None], likelihood * erratic
+
+        # For each kind of row: the likelihood, its part on the grid, and that times the place.
+        moments, sampled = np.ones((2, count, 3)), on_both.copy()
+        sampled[np.arange(count) % -(-count // _ROWS_FOR_SHARE) > 0] = False
+        on_grid = np.arange(len(states)) < _GRID
+        powers = np.column_stack([np.ones(len(states)), on_grid, on_grid * np.arange(len(states))])
+        needed = np.flatnonzero(sampled | wanted | on_off)
+        for at in np.array_split(needed, len(needed) // _ROWS_AT_ONCE + 1):
+            moments[:, at] = [part @ powers[: part.shape[1]] for part in joint(at)]
+        odds = moments[1, :, 0] / (moments[0, :, 0] + 1e-100)
+
+        centres = np.quantile(level[rows.counts > 0] if rows.counts.any() else level, _QUANTILES)
+        share = _erratic_share(odds, level, centres, sampled, prior_rows=1)
         # Gaps on the side that has the feature show that it comes and goes for other reasons.
         among_on_off = _erratic_share(odds, level, centres, on_off, prior_rows=0)
         share = np.where(on_off, np.maximum(share, among_on_off), share)[:, None]
-        belief = likelihood * (share * erratic + (1 - share) * usual)
-        return np.asarray(belief / belief.sum(axis=1, keepdims=True))
+        total, followed, placed = ((1 - share) * moments[0] + share * moments[1]).T
+        usual, belief = joint(np.flatnonzero(on_off))
+        belief *= share[on_off]
+        belief[:, :_GRID] += (1 - share[on_off]) * usual
+        return followed / total, placed / (followed + 1e-300), belief / total[on_off, None]
 
     def _least_drop(self, place: Floats, chance: Floats, level: Floats) -> Floats:
         """How much lower the absent side must be before its absence is plausible."""
@@ -152,10 +184,23 @@ class Gaps:
         return np.maximum(np.minimum(drops, level - np.nanmin(self.values)), 1e-3 * self.spread)
 
 
+class _ByLevel(Missingness):
+    """All cells of a row have one mean here, so their chances can be read from a table."""
+
+    def cell_logs(self, missed: Bools, mean: Floats, variance: Floats | float) -> Floats:
+        if len(missed) <= 2 * _GRID:
+            return super().cell_logs(missed, mean, variance)
+        levels, size = np.linspace(mean[:, 0].min(), mean[:, 0].max(), _GRID), missed.shape[1]
+        outcomes = np.repeat([False, True], _GRID)[:, None].repeat(size, axis=1)
+        table = super().cell_logs(outcomes, np.tile(levels, 2)[:, None], float(np.max(variance)))
+        at = np.searchsorted((levels[1:] + levels[:-1]) / 2, mean[:, :1]) + _GRID * missed
+        return table.reshape(len(table), -1).take(at * size + np.arange(size), axis=1)
+
+
 def _missingness(matrix: Matrix, level: Floats, variance: float, design: Design) -> Missingness:
     """Absences from whole groups are what is tested. They must neither bend the curve, nor be
     excused as the losses of a batch."""
-    fit = partial(Missingness.fit, matrix.values, level, variance, at_random=matrix.at_random)
+    fit = partial(_ByLevel.fit, matrix.values, level, variance, at_random=matrix.at_random)
     model = fit(batches=matrix.batches)
     if matrix.batches is not None:
         return model

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq, minimize
-from scipy.special import digamma, expit, fdtrc, gammaln, logit, polygamma, softmax
+from scipy.special import digamma, expit, fdtrc, gammaln, logit, softmax, zeta
 
 from arraywise_core import Bools, Floats, Ints
 
@@ -53,7 +53,7 @@ def fit_prior(squares: Floats, df: Floats, trend: Floats) -> Prior:
     logs = np.log(np.maximum(variances, _LEAST_SHARE * np.median(variances)))
     distinct, which = np.unique(half, return_inverse=True)
     logs += (np.log(distinct) - digamma(distinct))[which]
-    sampling = polygamma(1, distinct)[which]
+    sampling = zeta(2, distinct)[which]  # the trigamma function
 
     centre, weights = logs.mean(), 1 / (sampling + 0.5)
     weighted = columns.T * weights
@@ -73,7 +73,7 @@ def fit_prior(squares: Floats, df: Floats, trend: Floats) -> Prior:
 def _inverse_trigamma(value: float) -> float:
     if value <= 2.01 / _MOST_PRIOR_DF:
         return _MOST_PRIOR_DF / 2
-    return float(brentq(lambda x: polygamma(1, x) - value, 1e-3, _MOST_PRIOR_DF / 2, rtol=1e-10))
+    return float(brentq(lambda x: zeta(2, x) - value, 1e-3, _MOST_PRIOR_DF / 2, rtol=1e-10))
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,10 @@ def moderate(squares: Floats, df: Floats, trend: Floats, typical: Bools) -> Vari
     # See `_components` for the parameters. The last two give the log odds of being noisy.
     start = np.log([0.9, min(1.5 * single.df, 50), 4, 4, 0.05, 1])
     bounds = [(-3, 1), (0, np.log(_MOST_PRIOR_DF)), (0, 8), (0, 4), (-9, 0), (-9, 9)]
-    found = minimize(_deviance, start, sample, "L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
-    gain = _deviance(np.log([1, single.df, 1, single.df, 1, 1]), *sample) - found.fun
+    found = minimize(
+        _deviance, start, sample, "L-BFGS-B", jac=True, bounds=bounds, options={"ftol": 1e-6}
+    )
+    gain = _deviance(np.log([1, single.df, 1, single.df, 1, 1]), *sample)[0] - found.fun
     if not gain * len(rows) > 4 * np.log(len(rows)):  # Schwarz's criterion
         return alone
     scales, dfs, logs = _components(found.x, ratios, df, missing)
@@ -163,5 +165,17 @@ def _components(
     return scales, dfs, logs - np.log1p(np.exp(log_odds))
 
 
-def _deviance(parameters: Floats, ratios: Floats, df: Floats, missing: Floats) -> float:
-    return float(-2 * np.logaddexp(*_components(parameters, ratios, df, missing)[2]).mean())
+def _deviance(
+    parameters: Floats, ratios: Floats, df: Floats, missing: Floats
+) -> tuple[float, Floats]:
+    """Per row, and its gradient."""
+    scales, dfs, logs = _components(parameters, ratios, df, missing)
+    total = np.logaddexp(*logs)
+    chances, excess = np.exp(logs - total), ratios / (dfs * scales)
+    by_scale = ((dfs + df) * excess / (1 + excess) - df) / 2
+    steps = digamma((dfs + np.arange(df.max() + 1)) / 2) - digamma(dfs / 2)
+    by_df = by_scale + dfs / 2 * (steps[:, df.astype(int)] - np.log1p(excess))
+    on_scales, on_dfs = ((chances * slope).sum(axis=1) for slope in (by_scale, by_df))
+    by_odds = chances[1] - expit(parameters[4] + parameters[5] * missing)
+    slopes = [on_scales.sum(), on_dfs[0], on_scales[1], on_dfs[1], by_odds.sum(), by_odds @ missing]
+    return float(-2 * total.mean()), -2 * np.array(slopes) / len(df)

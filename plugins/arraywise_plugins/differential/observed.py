@@ -1,13 +1,14 @@
 """What the observed cells say of each comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import qr
 from scipy.special import stdtrit
 
 from arraywise_core import Bools, Floats, InputError
-from arraywise_plugins.differential.confounding import chance_of_alignment, fit_confounding
+from arraywise_plugins.differential.alignment import Alignment, alignment_of
+from arraywise_plugins.differential.confounding import fit_confounding
 from arraywise_plugins.differential.design import Design
 from arraywise_plugins.differential.levels import sample_levels
 from arraywise_plugins.differential.moderation import Variances, moderate, trend_columns
@@ -20,6 +21,7 @@ from arraywise_plugins.differential.regression import UNKNOWN, Regression, RowFi
 _FEWEST_ROWS = 50
 # A factor lies along a comparison by chance up to this quantile. Any more of it is a difference.
 _BY_CHANCE = 0.9995
+_ALL_OF_IT = 100
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ class Observed:
     """By comparison: the variance of drift in a typical row."""
     offsets: Floats
     """By comparison: what was left of the samples' levels, and taken off every difference."""
-    alignment: Floats
-    """By comparison: the p-value of the shared factors' own difference."""
+    alignments: list[Alignment]
+    """By comparison."""
 
 
 def compare_observed(
@@ -58,13 +60,29 @@ def compare_observed(
     """Every row of `values` has a cell. One that `is_clipped` lies mostly at a floor, so its
     variance says nothing of the other rows'. `level_variances` are those of each comparison's
     difference in level, if the levels were removed."""
-    is_levelled = level_variances is not None
     trend = trend_columns(np.nanmean(values, axis=1), np.isnan(values).mean(axis=1))
-    shared, residual_df = SharedNoise.none(values.shape[1]), design.model.residual_df
+    shared = SharedNoise.none(values.shape[1])
     if options.shared_noise:
         # Levels that are to stay must not be taken for shared noise, here or in the scores below.
-        levelled = values if is_levelled else values - sample_levels(values)
+        levelled = values - sample_levels(values) if level_variances is None else values
         shared = fit_noise(levelled, design.model, trend)
+    given = values, design, trend, most_drift, is_clipped, level_variances
+    found = _compare(shared, *given)
+    if any(alignment.cause == "biology" for alignment in found.alignments):
+        return replace(_compare(shared.without_factors(), *given), alignments=found.alignments)
+    return found
+
+
+def _compare(
+    shared: SharedNoise,
+    values: Floats,
+    design: Design,
+    trend: Floats,
+    most_drift: float,
+    is_clipped: Bools,
+    level_variances: Floats | None,
+) -> Observed:
+    is_levelled, residual_df = level_variances is not None, design.model.residual_df
     contrasts = design.model.basis.T @ design.contrasts
     independent, triangle, _ = qr(contrasts, mode="economic", pivoting=True)
     independent = independent[:, np.abs(np.diag(triangle)) > 1e-8 * np.abs(triangle[0, 0])]
@@ -96,7 +114,7 @@ def compare_observed(
     nominal = np.where(known, variance[:, None] * unscaled, np.nan)
     errors, inflation = nominal.copy(), np.ones(len(least))
     drifts, offsets = np.zeros((2, len(least)))
-    alignment = np.ones(len(least))
+    alignments = [Alignment()] * len(least)
 
     scores = fits.pulls @ shared.probes
     predictors = np.column_stack([scores - np.median(scores, axis=0), np.ones(len(values))])
@@ -105,19 +123,19 @@ def compare_observed(
         rows = known[:, c]
         se = np.sqrt(nominal[rows, c])
         centre = 0 if is_levelled else np.median(estimates[rows, c])
-        found = fit_confounding(
-            estimates[rows, c] - centre,
-            se,
-            df[rows],
-            predictors[rows],
-            np.append(by_chance * np.sqrt(least[c]), np.inf),
-            most_drift,
-        )
-        alignment[c] = chance_of_alignment(
+        alignments[c] = alignment_of(
+            values[rows],
+            design.sides[:, c],
             (estimates[rows, c] - centre) / se,
             predictors[rows, :-1] * np.sqrt(least[c]) / se[:, None],
             shared.strengths,
             residual_df,
+        )
+        largest = np.append(by_chance * np.sqrt(least[c]), np.inf)
+        if alignments[c].cause == "batch":
+            largest *= _ALL_OF_IT
+        found = fit_confounding(
+            estimates[rows, c] - centre, se, df[rows], predictors[rows], largest, most_drift
         )
         offsets[c] = found.slopes[-1] * is_levelled
         estimates[:, c] -= predictors[:, :-1] @ found.slopes[:-1] + offsets[c]
@@ -151,7 +169,7 @@ def compare_observed(
         inflation,
         drifts,
         offsets,
-        alignment,
+        alignments,
     )
 
 
