@@ -9,24 +9,23 @@ from numpy.typing import NDArray
 
 from arraywise_core import Array, Bools, Findings, Floats, InputError, Ints, Matrix, ToolCall
 from arraywise_core.multiple_testing import false_discovery_rates
-from arraywise_plugins.differential.alignment import NOTABLE, Alignment
 from arraywise_plugins.differential.causes import are_low_values
 from arraywise_plugins.differential.counts import Counts
 from arraywise_plugins.differential.design import span
-from arraywise_plugins.differential.experiment import Experiment, experiment_of, listed
+from arraywise_plugins.differential.experiment import Experiment, experiment_of
 from arraywise_plugins.differential.gaps import Gaps
 from arraywise_plugins.differential.joining import Tests, any_difference, join, simes
 from arraywise_plugins.differential.levels import (
     at_floor,
 )
 from arraywise_plugins.differential.loading import Loading
+from arraywise_plugins.differential.notes import on_alignment, on_gaps, on_loading, on_units
 from arraywise_plugins.differential.observed import Observed, compare_observed
 from arraywise_plugins.differential.options import DifferentialOptions
 from arraywise_plugins.differential.replicates import find_replicates
 from arraywise_plugins.differential.strata import Stratum, strata_of
 
 _RATE = 0.05
-_SURPRISING = 5
 # Drift may add this multiple of a typical squared standard error, over the residual degrees of
 # freedom. Among many replicates it would show as shared noise, so there the rest is biology.
 _MOST_DRIFT, _MOST_WITHOUT_GAPS = 12.0, 2.0
@@ -81,10 +80,10 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
         )
         levels = levels + experiment.levels_for(offsets)
         values = loading.without(levels)
-        notes += _on_loading(surprises, levels, experiment)
+        notes += on_loading(surprises, levels, experiment)
     elif options.level:
         notes.append("So few features do not show the samples' levels, so none were removed.")
-    notes += _on_units(strata, experiment, matrix)
+    notes += on_units(strata, experiment, matrix)
 
     part = _part(matrix, values, rows, used)
     most_drift = _most_drift(options, counts is not None, np.mean(~seen[rows].all(axis=1)))
@@ -96,8 +95,10 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
 
     tests = Tests(*map(by_comparison, zip(*(vars(f.tests).values() for f in found), strict=True)))
     alignments = [alignment for f in found for alignment in f.observed.alignments]
-    notes += _on_alignment([alignments[c] for c in order], experiment)
-    notes += _on_gaps(found, by_comparison(f.lost for f in found), experiment)
+    notes += on_alignment([alignments[c] for c in order], experiment)
+    notes += on_gaps(
+        any(f.are_gaps_random for f in found), by_comparison(f.lost for f in found), experiment
+    )
     leftover = experiment.levels_for(by_comparison(f.observed.offsets for f in found))
     values, levels = values - leftover, levels + leftover
 
@@ -182,77 +183,9 @@ def _most_drift(options: DifferentialOptions, is_counts: bool, rows_with_gaps: f
     return float(np.interp(rows_with_gaps, [0, _ROWS_WITH_GAPS], [_MOST_WITHOUT_GAPS, _MOST_DRIFT]))
 
 
-def _on_alignment(alignments: list[Alignment], experiment: Experiment) -> list[str]:
-    c = min(range(len(alignments)), key=lambda c: alignments[c].p_value)
-    if alignments[c].p_value * len(alignments) >= NOTABLE:
-        return []
-    outcome = {
-        "batch": "It divides the samples of both sides in two, so it was removed as a batch.",
-        "biology": "Most features differ even without it, so it counts as part of the difference. "
-        "If it has a technical cause, give that in `covariates`.",
-    }.get(
-        alignments[c].cause,
-        "It may be partly removed. If it is a batch, give it in `batches`. If it is biology, "
-        "such as a response in only some samples, set `shared_noise=False`.",
-    )
-    return [
-        "A pattern that varies between replicates also differs in "
-        f"{experiment.comparisons[c]!r}, by more than chance. {outcome}"
-    ]
-
-
 def _is_closed(values: Floats, counts: Counts | None) -> bool:
     totals = np.nansum(np.exp2(values) - (counts.offset if counts else 0), axis=0)
     return bool(np.ptp(totals) < 0.01 * totals.mean())
-
-
-def _on_loading(surprises: Floats, levels: Floats, experiment: Experiment) -> list[str]:
-    """A difference in loading and a change in every feature give the same data."""
-    c = np.abs(surprises).argmax()
-    if abs(surprises[c]) < _SURPRISING:
-        return []
-    side = experiment.sides[:, c]
-    return [
-        f"The samples' levels differ by {levels @ side / (side @ side):.2g} in "
-        f"{experiment.comparisons[c]!r}, far more than among replicates. That was removed as "
-        "loading. If nearly all features truly move together, set `level=False`."
-    ]
-
-
-def _on_gaps(found: list[_Tested], lost: Ints, experiment: Experiment) -> list[str]:
-    advice = "If they are below a limit of detection, set `censored=True`."
-    notes = []
-    if any(tested.are_gaps_random for tested in found):
-        notes.append(f"The gaps do not lie where values are low, so they were not used. {advice}")
-    if lost.any():
-        notes.append(
-            f"In {experiment.comparisons[lost.argmax()]!r}, {lost.max()} features are absent from "
-            "one side or the other, as when each is a plex or study that has lost some. Nothing "
-            f"else shows changes that large, so they have no p-value. {advice}"
-        )
-    return notes
-
-
-def _on_units(strata: list[Stratum], experiment: Experiment, matrix: Matrix) -> list[str]:
-    notes = []
-    for names in dict.fromkeys(s.named_by for s in strata if not s.has_samples_as_units):
-        own = [stratum for stratum in strata if stratum.named_by == names]
-        if names:
-            comparisons = [experiment.comparisons[c] for s in own for c in s.comparisons]
-            notes.append(
-                f"The categories of {listed(names)} lie within the sides of {listed(comparisons)}, "
-                "so they are the replicates there: each counts once, by the mean of its samples."
-            )
-            continue
-        sets = [np.flatnonzero(experiment.used)[unit > 0] for unit in own[0].shares.T]
-        repeated = [matrix.describe("columns", samples) for samples in sets if len(samples) > 1]
-        notes.append(
-            f"Some samples of a group share their noise as technical replicates do, such as "
-            f"{'; '.join(repeated[:3])}. Each such set counts once, by its mean, "
-            f"which leaves {len(sets)} replicates. Name the subjects in `covariates` to be sure, "
-            "or set `shared_noise=False` if the samples are independent."
-        )
-    return notes
 
 
 def _part(matrix: Matrix, values: Floats, rows: Bools, used: Bools) -> Matrix:

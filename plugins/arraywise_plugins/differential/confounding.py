@@ -27,6 +27,9 @@ _CLEAR = 8.0  # as a normal score
 # Many small changes look much like drift, so drift must raise each row's log likelihood by this
 # much for each unit of log variance that it adds, and all rows' together by the second number.
 _COST_OF_DRIFT, _LEAST_COST = 0.003, 5.0
+# Less than the expected widening costs this many times as much, for each residual degree of
+# freedom. At a third of it, three real runs against three gave more false discoveries.
+_COST_OF_LESS = 0.75
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,14 @@ def fit_confounding(
     predictors: Floats,
     largest: Floats,
     most_drift: float,
+    blurs: Floats,
+    residual_df: int,
 ) -> Confounding:
     """A regression of the differences in which the rows that truly differ are set aside.
 
     `largest` bounds each slope. `most_drift` bounds the variance of drift, as a multiple of a
-    typical row's squared standard error.
+    typical row's squared standard error. A row shows a factor only through its own noise, so the
+    regression should leave `blurs` of that multiple for each squared slope.
     """
     rows = slice(None, None, -(-len(se) // _MOST_ROWS))
     difference, df, predictors = difference[rows], df[rows], predictors[rows]
@@ -68,8 +74,11 @@ def fit_confounding(
             bounds = np.where(np.isinf(largest), 1e-9 * np.median(scale), largest)
         columns = predictors / scale[:, None]
         slopes, uncertainty = _regress(difference / scale, columns, df, slopes, bounds)
-        if turn and most_drift:
-            drift = _drift(difference - predictors @ slopes, variance, df, most_drift)
+        blur = float(slopes**2 @ blurs)
+        if turn and (most_drift or blur):
+            drift = _drift(
+                difference - predictors @ slopes, variance, df, most_drift, blur, residual_df
+            )
     return Confounding(slopes, uncertainty, *drift)
 
 
@@ -88,9 +97,15 @@ def _regress(
     return slopes, np.asarray(np.linalg.inv(information), float)
 
 
-def _drift(difference: Floats, variance: Floats, df: Floats, most: float) -> tuple[float, float]:
-    """The posterior mean over a grid of amounts, and of the share that is the same in every row."""
-    amounts, even = np.meshgrid(np.geomspace(1, 1 + most, 8) - 1, [0, 0.5, 1])
+def _drift(
+    difference: Floats, variance: Floats, df: Floats, most: float, blur: float, residual_df: int
+) -> tuple[float, float]:
+    """The posterior mean over a grid of amounts, and of the share that is the same in every row.
+
+    The prior is centred on `blur`. That rests on the factors' strengths, which few replicates
+    measure poorly, so the rows may overrule it either way.
+    """
+    amounts, even = np.meshgrid(np.geomspace(1, 1 + max(most, blur), 10) - 1, [0, 0.5, 1])
     relative = (amounts * (1 - even)).ravel()
     absolute = (amounts * even).ravel() * np.median(variance)
     widened = variance * (1 + relative[:, None]) + absolute[:, None]
@@ -106,7 +121,13 @@ def _drift(difference: Floats, variance: Floats, df: Floats, most: float) -> tup
     logs = np.log(slope / np.sqrt(widened)).sum(axis=1)
     for i, density in enumerate(shares @ _DENSITIES.T):
         logs[i] += np.interp(z[i], _BINS, np.log(density)).sum()
-    chances = softmax(logs - (_COST_OF_DRIFT * len(df) + _LEAST_COST) * np.log1p(amounts.ravel()))
+    # Without the prior of its shares, the mixture would pass a wide null off as changed rows.
+    logs += _PRIOR_ROWS * _START[0] * np.log(shares[:, 0])
+    beyond = np.log1p(amounts.ravel()) - np.log1p(blur)
+    costs = (_COST_OF_DRIFT * len(df) + _LEAST_COST) * np.maximum(
+        beyond, -_COST_OF_LESS * residual_df * beyond
+    )
+    chances = softmax(logs - costs)
     return float(chances @ relative), float(chances @ absolute)
 
 

@@ -194,7 +194,7 @@ class _ByLevel(Missingness):
         outcomes = np.repeat([False, True], _GRID)[:, None].repeat(size, axis=1)
         table = super().cell_logs(outcomes, np.tile(levels, 2)[:, None], float(np.max(variance)))
         at = np.searchsorted((levels[1:] + levels[:-1]) / 2, mean[:, :1]) + _GRID * missed
-        return table.reshape(len(table), -1).take(at * size + np.arange(size), axis=1)
+        return np.asarray(table.reshape(len(table), -1).take(at * size + np.arange(size), axis=1))
 
 
 def _missingness(matrix: Matrix, level: Floats, variance: float, design: Design) -> Missingness:

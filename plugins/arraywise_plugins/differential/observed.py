@@ -119,6 +119,7 @@ def _compare(
     scores = fits.pulls @ shared.probes
     predictors = np.column_stack([scores - np.median(scores, axis=0), np.ones(len(values))])
     by_chance = stdtrit(residual_df, _BY_CHANCE) * np.sqrt(shared.strengths / residual_df)
+    blurs = np.append((shared.strengths > 1) / np.maximum(shared.strengths - 1, 1), 0)
     for c in np.flatnonzero(is_adjusted & known.any(axis=0)).tolist():
         rows = known[:, c]
         se = np.sqrt(nominal[rows, c])
@@ -135,16 +136,24 @@ def _compare(
         if alignments[c].cause == "batch":
             largest *= _ALL_OF_IT
         found = fit_confounding(
-            estimates[rows, c] - centre, se, df[rows], predictors[rows], largest, most_drift
+            estimates[rows, c] - centre,
+            se,
+            df[rows],
+            predictors[rows],
+            largest,
+            most_drift,
+            blurs / least[c],
+            residual_df,
         )
         offsets[c] = found.slopes[-1] * is_levelled
         estimates[:, c] -= predictors[:, :-1] @ found.slopes[:-1] + offsets[c]
         drifted = found.relative * nominal[:, c] + found.absolute
-        unseen, blurred = _left_of_shared_noise(found.slopes[:-1], shared, fits, complete)
-        # Drift, where it is allowed for, has taken the blur in.
-        errors[:, c] += variance * unseen + np.maximum(drifted, variance * blurred)
+        # A row with gaps shows less of the shared noise, so less of it is removed.
+        slopes = found.slopes[:-1]
+        unseen = np.maximum((complete.probed @ slopes - fits.probed @ slopes) @ slopes, 0)
+        errors[:, c] += variance * unseen + drifted
         errors[:, c] += ((predictors @ found.uncertainty) * predictors).sum(axis=1)
-        drifts[c] = np.median(drifted[rows])
+        drifts[c] = np.median(drifted[rows]) if most_drift else 0
         inflation[c] += drifts[c] / np.median(nominal[rows, c])
 
     if level_variances is not None:
@@ -181,16 +190,6 @@ def _unscaled(fits: RowFits, weights: Floats) -> Floats:
 def _is_known(fits: RowFits, regression: Regression, weights: Floats) -> Bools:
     least = _unscaled(regression.complete, weights)
     return np.asarray((_unscaled(fits, weights) < UNKNOWN * least) & (fits.df > 0)[:, None])
-
-
-def _left_of_shared_noise(
-    slopes: Floats, shared: SharedNoise, fits: RowFits, complete: RowFits
-) -> tuple[Floats, float]:
-    """The variance that the regression leaves: because a row with gaps shows less of the shared
-    noise, and because even a complete row shows a factor only through its own noise."""
-    unseen = complete.probed @ slopes @ slopes - fits.probed @ slopes @ slopes
-    blurred = (slopes**2 / np.maximum(shared.strengths - 1, 1)) @ (shared.strengths > 1)
-    return np.maximum(unseen, 0), float(blurred)
 
 
 def _any_difference(

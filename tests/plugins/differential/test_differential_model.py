@@ -125,6 +125,32 @@ def test_a_factor_that_differs_between_the_groups_is_noted():
     assert not any(is_noted(rng.normal(size=40)) for _ in range(4))
 
 
+@pytest.mark.parametrize(("size", "strays"), [(20, 1), (20, 3), (50, 5)])
+def test_an_unrecorded_batch_that_mostly_follows_the_groups_is_removed(size, strays):
+    rng = np.random.default_rng(size)
+    x, y = experiment(rng, size, size)
+    batch = np.arange(2 * size) % size < np.where(y, size - strays, strays)
+    result = run(x + np.outer(rng.normal(0, 0.5, ROWS), batch), y)
+    assert_finds(result, 0.95)
+    assert "removed as a batch" in result.notes[-1]
+
+
+def test_groups_that_differ_densely_keep_their_biology():
+    rng, y = np.random.default_rng(21), np.arange(40) >= 20
+    pathways, activity = rng.normal(0, 0.1, (ROWS, 8)), rng.normal(size=(8, 40)) + 0.9 * y
+    own = rng.normal(0, 0.4, ROWS)
+    result = run(noise(rng, 40) + pathways @ activity + np.outer(own, y), y)
+    through_pathways = 0.9 * pathways.sum(axis=1)
+    assert np.polyfit(through_pathways, result.difference - own, 1)[0] > 0.8
+
+
+def test_two_runs_from_another_day_do_not_hide_every_change():
+    rng = np.random.default_rng(22)
+    x, y = experiment(rng, 3, 3, size=2.5)
+    x[:, 4:] += rng.normal(0, 0.9, (ROWS, 1)) + rng.normal(0, 0.3, (ROWS, 2))
+    assert_finds(run(x, y), 0.8)
+
+
 def test_a_wide_spread_of_variances_is_not_taken_for_jumps():
     rng, y = np.random.default_rng(17), np.arange(6) >= 3
     sd = np.where(np.arange(ROWS) % 2, 0.1, 0.4)[:, None]
@@ -188,10 +214,11 @@ def test_counts_at_unequal_depths():
     assert abs(np.nanmedian(result.difference[level[:, 0] < 0])) < 0.1
 
 
-def test_drift_between_groups_is_not_a_discovery():
+@pytest.mark.parametrize("drift", [0.3, 0.45])
+def test_drift_between_groups_is_not_a_discovery(drift):
     rng = np.random.default_rng(7)
     x, y = experiment(rng, 3, 3, size=4)
-    x += np.outer(rng.normal(0, 0.3, ROWS), y)
+    x += np.outer(rng.normal(0, drift, ROWS), y)
     x[-200:, 0] = np.nan
     result = run(x, y)
     assert_finds(result, 0.9)
