@@ -54,10 +54,13 @@ class Weighing(NamedTuple):
 def begin(block: Block, basis: Basis, usable_rows: int) -> int:
     """The block's state holds the fields of its rows' `Margin`."""
     margin, count = Margin(*(block.state[name] for name in Margin._fields)), len(block.values)
-    drawn = np.random.default_rng(block.start).random(count) < _REPORTING_ROWS / usable_rows
+    drawn = margin.usable
+    if usable_rows > _REPORTING_ROWS:
+        chance = _REPORTING_ROWS / usable_rows
+        drawn = drawn & (np.random.default_rng(block.start).random(count) < chance)
     block.state.update(
         margin=margin,
-        reports=np.flatnonzero(drawn & margin.usable),
+        reports=np.flatnonzero(drawn),
         weight=margin.usable * 1.0,
         scale=np.full(count, basis.noise.typical * np.exp(basis.noise.variation)),
         kept=np.ones(block.values.shape, bool),
@@ -163,8 +166,8 @@ class AxisFit(NamedTuple):
 def final_rows(block: Block, basis: Basis, turn: Floats) -> AxisFit:
     """The rows as they are reported. Their standardised residuals stay in the state.
 
-    The prior enters only in proportion to what a row has lost of its cells: a
-    complete row gets plain least squares, and one with two cells gets modest markers.
+    The prior enters as the root of the share of its cells that a row has lost: a complete row gets
+    plain least squares, and one with two cells gets modest markers.
     """
     state, y = block.state, values_of(block, basis)
     lost = 1 - state["kept"] @ basis.weight / basis.weight.sum()

@@ -139,6 +139,20 @@ def _propose(
 
 
 @inner_kernel
+def _tighten_prior(rules: Rules, row: Row, expected: Floats, variance: float) -> float:
+    """Set the `expected` squared markers from the fit. Returns about what that gains."""
+    gain = 0.0
+    for a in range(len(expected)):
+        freedom, before = rules.prior_freedom[a], expected[a]
+        expected[a] = row.coefficients[a] ** 2 + variance * row.inverse[place(a, a)]
+        change = (expected[a] - before) / (
+            freedom * rules.prior_variance[a] + min(before, expected[a])
+        )
+        gain += (freedom + 1) * change**2 / 2
+    return gain
+
+
+@inner_kernel
 def _descend(
     design: Design,
     rules: Rules,
@@ -158,8 +172,8 @@ def _descend(
         flips = _propose(design, row, kept, trial, rules, least, alone)
         if not flips and is_settled:
             break
-        for a in range(len(expected)):
-            expected[a] = row.coefficients[a] ** 2 + variance * row.inverse[place(a, a)]
+        if _tighten_prior(rules, row, expected, variance) < _WORTHWHILE and not flips:
+            break
         found = _evaluate(design, rules, row, trial if flips else kept, expected, variance)
         if flips and found > objective - _ROUNDING:
             objective = _evaluate(design, rules, row, kept, expected, variance)

@@ -82,12 +82,20 @@ class Alternation:
         """
         for count in range(1, limit + 1):
             before = self.basis.noise.typical
-            weighing = self._reweigh(self._row_step(effort if count == 1 else kernels.IMPROVE))
-            step = self.next_step = self._column_step(weighing)
+            self._row_step(effort if count == 1 else kernels.IMPROVE)
+            step = self.next_step = self._column_step(self._reweigh())
             is_steady = abs(self.basis.noise.typical / before - 1) < max(_STEADY_NOISE, tolerance)
             if count == limit or (count > 1 and step.moved < tolerance and is_steady):
                 return
             self.set_markers(step.markers, step.level, step.second, step.fourth)
+
+    def stop_growing(self, tolerance: float, limit: int) -> None:
+        """Drop the rows and columns that fit badly, and adapt further if that changes the fit."""
+        had_weight, self.is_growing = self.basis.weight > 0, False
+        step = self.next_step = self._column_step(self._reweigh())
+        if step.moved >= tolerance or (had_weight != (self.basis.weight > 0)).any():
+            self.set_markers(step.markers, step.level, step.second, step.fourth)
+            self.adapt(tolerance, limit)
 
     def descend(self, tolerance: float, limit: int, report: Callable[[float], None]) -> bool:
         """Lower the objective until a pass would move the fit by less than `tolerance`."""
@@ -129,7 +137,7 @@ class Alternation:
         penalty = self.basis.weight * self._ridge @ self.basis.markers**2
         return self._rows_objective + float(penalty.sum())
 
-    def _row_step(self, effort: int) -> Floats:
+    def _row_step(self, effort: int) -> None:
         basis = self.basis
         sums = self.total(blocks.row_step, basis, effort, self.turn)
         self.passes += 1
@@ -137,11 +145,11 @@ class Alternation:
         self.column_scales = Scales.of(sums.across, basis.scale)
         # A column whose scale has yet to catch up with its residuals keeps its markers.
         self._is_starved = sums.across[2] < LEAST_KEPT / 2 * sums.across[0]
-        return np.concatenate(sums.reports, axis=1)
+        self._reports = np.concatenate(sums.reports, axis=1)
 
-    def _reweigh(self, reports: Floats) -> Weighing:
+    def _reweigh(self) -> Weighing:
         """Set the columns' scales and weights, and return the rule for the rows."""
-        basis, rows, columns = self.basis, Scales(*reports[:-1]), self.column_scales
+        basis, rows, columns = self.basis, Scales(*self._reports[:-1]), self.column_scales
         usable, floor = basis.margin.usable, self.relative_floor
         across = self.column_noise = Spread.of(
             columns.noise[usable], columns.noise_freedom[usable], floor
@@ -161,7 +169,7 @@ class Alternation:
         )
         if self.coverage == 1:
             return Weighing(trimming, (1.0, 1.0), np.inf)
-        usual = max(median(reports[-1]), noise.typical)
+        usual = max(median(self._reports[-1]), noise.typical)
         return Weighing(trimming, (0.0, _MOST_PRECISION), _LONGEST_MARKERS * usual)
 
     def _column_step(self, weighing: Weighing | None) -> ColumnStep:

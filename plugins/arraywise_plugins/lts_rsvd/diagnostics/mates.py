@@ -67,10 +67,9 @@ class Mates(NamedTuple):
 
     def excuse(self, block: Block, values: Floats, residuals: Floats, flags: Bools) -> None:
         """Clear the flags of the cells that a mate replicates."""
-        if self.pairs.any():
-            own = (block.state[name] for name in ("median", "loading_unit", "spread", "terms"))
-            parts = (frozen(np.ascontiguousarray(part)) for part in (values, residuals, *own))
-            _excuse(flags, self, *parts)
+        own = (block.state[name] for name in ("median", "loading_unit", "spread", "terms"))
+        parts = (frozen(np.ascontiguousarray(part)) for part in (values, residuals, *own))
+        _excuse(flags, self, *parts)
 
 
 def _count_far_cells(
@@ -78,8 +77,9 @@ def _count_far_cells(
 ) -> tuple[NDArray[np.int32], Floats]:
     state = block.state
     # Beside the values there may be the residuals.
-    deviations = block.values[:, : len(loading)] - state["median"][:, None]
-    deviations -= np.outer(state["loading_unit"], loading)
+    deviations = np.outer(state["loading_unit"], -loading)
+    deviations += block.values[:, : len(loading)]
+    deviations -= state["median"][:, None]
     spread = np.maximum(MAD_TO_SD * row_medians(np.abs(deviations)), state["noise"])
     state["spread"] = np.where(state["is_usable"], spread, np.inf)
     return _count(deviations, _FAR * state["spread"], samples)

@@ -58,8 +58,7 @@ def robust_start(tall: Tall, options: LtsOptions) -> Start:
     if (lacking := min(options.rank or 1, most) - effective) > 0:
         _add(fit, leftover(fit).directions(fit, lacking), lacking)
     if fit.is_growing:
-        fit.is_growing = False
-        fit.adapt(ROUGH, MOST_PASSES)
+        fit.stop_growing(ROUGH, MOST_PASSES)
     is_cut_short = found > most or (
         effective == most and options.rank is None and leftover(fit).significant > 0
     )

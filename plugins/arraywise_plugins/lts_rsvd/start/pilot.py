@@ -83,7 +83,7 @@ class Pilot:
         self._cost = _STRICT_COST
         self.most_terms = min(count - columns, int(tall.columns.usable.sum()) - rows)
         self.fit.change(cost=_STRICT_COST)
-        self.fit.adapt(_STRICT_TOLERANCE, 3, kernels.RESTART)
+        self.fit.adapt(_STRICT_TOLERANCE, 2, kernels.RESTART)
         self.fit.change(cost=COST)
         self.fit.adapt(ROUGH, 1)
 
@@ -111,8 +111,10 @@ class Pilot:
             self._settle()
             if not before and self._may_rest_on_mixture():
                 self._try_harsh_start()
+            grown = self.rank
             self._prune()
-            if self.rank <= before:
+            # What was pruned would be found again.
+            if self.rank < grown or grown == before:
                 return
 
     def reduce(self, rank: int) -> Bools:
@@ -135,7 +137,7 @@ class Pilot:
         supported = self._supported(rows, *weights)
         fit.is_growing = rank > supported
         self._keep(min(rank, supported), rows, *weights)
-        self._settle()
+        fit.adapt(ROUGH, MOST_PASSES, kernels.RESTART)
         return minorities[1]
 
     def _majority(self, rows: AxisFit, coverage: float) -> tuple[list[Floats], list[Bools]]:
@@ -186,7 +188,8 @@ class Pilot:
         fit.change(cost=self._cost)
         fit.adapt(_STRICT_TOLERANCE, _STRICT_PASSES, kernels.RESTART)
         fit.change(cost=COST)
-        fit.adapt(ROUGH, 2)
+        # The scales first recover from the strict trimming.
+        fit.adapt(ROUGH, 1)
         is_small = self.block.values.size <= _SMALL_SAMPLE
         fit.adapt(ROUGH, MOST_PASSES, kernels.SEARCH if is_small else kernels.RESTART)
 

@@ -40,8 +40,8 @@ class Leftover(NamedTuple):
     """What the residuals still hold."""
 
     columns: Ints
-    vectors: Floats
-    """Over those columns, strongest first."""
+    gram: Floats
+    """Of the standardised residuals in those columns."""
     strong: int
     """How many are past the hard threshold."""
     significant: int
@@ -49,7 +49,8 @@ class Leftover(NamedTuple):
 
     def directions(self, fit: Alternation, count: int) -> Floats:
         """The first few over all the columns, with some to spare."""
-        basis, vectors = fit.basis, self.vectors[:, : count + fit.basis.terms.shape[1]]
+        basis = fit.basis
+        vectors: Floats = np.linalg.eigh(self.gram)[1][:, ::-1][:, : count + basis.terms.shape[1]]
         if len(self.columns) < len(basis.scale):
             vectors = fit.total(_power_step, basis, self.columns, vectors)
         return vectors * basis.scale[:, None]
@@ -68,12 +69,11 @@ def leftover(fit: Alternation) -> Leftover:
     gram *= np.outer(factors, factors)
     gram -= span @ (span.T @ gram)
     gram -= (gram @ span) @ span.T
-    values, vectors = np.linalg.eigh(gram)
     shape = (
         max(rows - basis.rank - (fit.level == "column"), 1),
         max(len(columns) - span.shape[1], 1),
     )
-    values = np.maximum(values[::-1][: min(shape)], 0)
+    values = np.maximum(np.linalg.eigvalsh(gram)[::-1][: min(shape)], 0)
     # The median of the Marchenko-Pastur law is close to 1 - ratio / 3.
     noise = median(values) / (1 - min(shape) / max(shape) / 3)
     noise = max(noise, _LEAST_NOISE_SHARE * values.mean()) / max(shape)
@@ -82,7 +82,7 @@ def leftover(fit: Alternation) -> Leftover:
     threshold = hard_threshold(shape) ** 2
     strong = np.count_nonzero(values > noise * threshold)
     significant = np.count_nonzero(values > noise * min(largest_eigenvalue(shape), threshold))
-    return Leftover(columns, vectors[:, ::-1], int(strong), int(significant))
+    return Leftover(columns, gram, int(strong), int(significant))
 
 
 def _clipped(block: Block, basis: Basis) -> Floats:
