@@ -16,7 +16,7 @@ _WANTED_CELLS = 1200
 _LARGEST_SQUARE = 25.0
 # The model's own variances count as this many held-out cells.
 _PRIOR_CELLS = 3
-_CELLS_FOR_QUANTILE = 300
+# So many gross errors may be slips, of which the gaps need have none.
 _SLIPS = 10
 # Prior standard deviations of the log of the factor and of the two slopes.
 _PRIOR_SD = np.array([100.0, 0.2, 0.3])
@@ -79,10 +79,7 @@ class Calibration(NamedTuple):
 
 
 def gross_variance(values: Floats, winsorised: Floats, columns: Columns) -> float:
-    """What gross errors add to the mean square of a cell, and held-out cells therefore lack.
-
-    A few are slips, of which the gaps need have none. So none counts for more than the tenth worst.
-    """
+    """What recurring gross errors add to a cell's mean square. Held-out cells lack them."""
     if winsorised is values:
         return 0.0
     excess = (values - columns.mean) ** 2 - (winsorised - columns.mean) ** 2
@@ -90,17 +87,11 @@ def gross_variance(values: Floats, winsorised: Floats, columns: Columns) -> floa
     return float(np.minimum(excess, excess[-_SLIPS:][0]).mean())
 
 
-def calibrate(errors: Floats, earlier: Floats, stated: Floats, gross: float) -> Calibration:
-    """What makes intervals cover, by a gamma regression of the squared standard errors.
-
-    `earlier` is each cell's variance under the fit that made the error, and `stated` has that under
-    the final fit, which has seen the cell, and the `covariates`. Alone, the first gives intervals
-    that can be too narrow, and the second too wide. `gross` is from `gross_variance`.
-    """
+def calibrate(errors: Floats, variance: Floats, covariates: Floats, gross: float) -> Calibration:
+    """What makes intervals cover, by a gamma regression of the squared standard errors."""
     if not errors.any():
         return Calibration(1.0, np.zeros(2), 0.5 ** len(errors), 1.0)
-    variance, covariates = stated[0], stated[1:]
-    squares = errors**2 / (np.sqrt(earlier) * np.sqrt(variance))
+    squares = errors**2 / variance
     design, prior = np.vstack([np.ones(len(errors)), covariates]), np.diag(_PRIOR_SD**-2)
     # Heavy tails make a squared error about twice as variable as a normal one's.
     inverse, typical = np.linalg.inv(design @ design.T / 4 + prior), _typical(squares)
@@ -111,18 +102,13 @@ def calibrate(errors: Floats, earlier: Floats, stated: Floats, gross: float) -> 
             inverse @ (design @ (ratios - 1) / 4 - prior @ coefficients), -0.5, 0.5
         )
     squares *= np.exp(-coefficients[1:] @ covariates)
-    factor, trust = _typical(squares), len(errors) / (len(errors) + _PRIOR_CELLS)
-    if len(errors) >= _CELLS_FOR_QUANTILE:
-        # Errors are seldom normal: go halfway to the factor under which 95% intervals just cover.
-        factor = np.sqrt(factor * max(np.quantile(squares, 0.95) / 1.96**2, factor / 4))
     # As a Student t allows for an estimated variance.
-    factor *= 1 + 4 / (len(errors) + 4)
-    # Shrunk as a log, because on noise-free data the factor is rightly tiny.
-    found = Calibration(
-        float(max(factor, 1e-6) ** trust), coefficients[1:], 0.5 ** len(errors), 1.0
+    factor = max(_typical(squares) * (1 + 4 / (len(errors) + 4)), 1e-6)
+    found = Calibration(factor, coefficients[1:], 0.5 ** len(errors), 1.0)
+    ratio = np.mean(errors**2 + gross) / found.apply(variance, covariates).mean()
+    return found._replace(
+        error_factor=float(np.average([ratio, 1], 0, [len(errors), _PRIOR_CELLS]))
     )
-    ratio = np.sum(errors**2 + gross) / found.apply(variance, covariates).sum()
-    return found._replace(error_factor=float(ratio**trust))
 
 
 def _typical(squares: Floats) -> float:

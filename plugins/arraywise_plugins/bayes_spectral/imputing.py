@@ -91,9 +91,9 @@ def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> I
         _summarise, parameters.form.mean, weights, axes, row_shape=(axes.shape[1] + 1,)
     )
     curve = parameters.curve and with_rows(parameters.curve, totals.curves, is_wide)
-    saved = Saved(
-        parameters, curve, patterns, off, RowSummary(np.asarray(summary)), fingerprint(tall)
-    )
+    lags = parameters.refinements.lag_weights if parameters.refinements else np.empty(0)
+    rows = RowSummary(np.asarray(summary), lags)
+    saved = Saved(parameters, curve, patterns, off, rows, fingerprint(tall))
     result = report.of_posterior(_completed(blocks, size, is_wide), fitted, curve, totals, absences)
     if options.consistency:
         scores = blocks.collect(_consistency, parameters, row_shape=(size,))

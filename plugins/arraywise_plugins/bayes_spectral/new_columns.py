@@ -15,7 +15,7 @@ from arraywise_plugins.missingness.curve import Curve
 from arraywise_plugins.missingness.detection import match_each
 
 # Rows keep their scores on few of the components, or the model would multiply back to the matrix.
-_MOST_SHARE_OF_COMPONENTS, _MOST_COMPONENTS, _MOST_ENTRIES = 1 / 3, 32, 1 << 22
+_MOST_SHARE_OF_COMPONENTS, _MOST_COMPONENTS, _MOST_ENTRIES = 1 / 3, 64, 1 << 22
 
 
 def summary_axes(parameters: Parameters, count: int, rng: np.random.Generator) -> Floats:
@@ -41,6 +41,8 @@ class RowSummary:
 
     summary: Floats
     """Each row's relative variance, its level, and its scores."""
+    lag_weights: Floats = field(default_factory=lambda: np.empty(0))
+    """Predict a new column's residual from its own in the rows 1, 2, ... away."""
     multiples: Floats = field(default_factory=lambda: np.geomspace(1e-8, 1e4, 40))
     """A new column's signal and noise are one of these times the fitted columns'."""
     newton_steps: int = 3
@@ -95,7 +97,11 @@ class RowSummary:
         signal, noise = (np.exp(np.sum(odds * np.log(a)) / odds.sum()) for a in (signal, noise))
         gain, rotated = 1 / (values + noise / signal), unknown @ vectors
         variance = sd[gaps] ** 2 * noise * (1 + rotated**2 @ gain)
-        return np.array([origin[gaps] + sd[gaps] * (rotated @ (gain * along)), variance])
+        fit = self.design @ (vectors @ (gain * along))
+        if longest := len(self.lag_weights):
+            window = np.concatenate([self.lag_weights[::-1], [0], self.lag_weights])
+            fit += np.convolve((target - fit) * ~gaps, window)[longest:-longest]
+        return np.array([(origin + sd * fit)[gaps], variance])
 
 
 def predict_columns(

@@ -40,8 +40,9 @@ from arraywise_plugins.missingness.evidence import whose_limit
 _MOST_COST_OF_ROW, _MOST_COST_OF_ROUND, _MOST_COLUMNS = 3e6, 4e9, 1200
 # Factors are tried as well if two columns share fewer rows than this times the columns. Tuned.
 _FEW_ROWS = {"default": 8, "fast": 3}
-# From this many columns they are far the cheaper, and stand alone if they leave nothing to find.
-_COLUMNS_FOR_FACTORS_ALONE = 150
+# They stand alone below this many cells, of which too few are held out to choose by. From this
+# many columns they are far the cheaper, and stand alone if they leave nothing to find.
+_CELLS_FOR_CHOICE, _COLUMNS_FOR_FACTORS_ALONE = 500, 150
 # For speed, as a round costs the square of the rank.
 _MOST_RANK, _MOST_RANK_BESIDE_COVARIANCE = 128, 32
 # Factors win if their squared error is within this factor of the other form's. The refinements
@@ -79,7 +80,8 @@ def _forms_to_try(values: Floats, options: BayesSpectralOptions) -> tuple[bool, 
     if options.rank or not is_affordable or size > _MOST_COLUMNS or size > count:
         return False, True
     shared_rows = count * (1 - gap_counts.mean() / size) ** 2
-    return True, bool(shared_rows < _FEW_ROWS[options.effort] * size and size > 2)
+    is_short = bool(shared_rows < _FEW_ROWS[options.effort] * size and size > 2)
+    return not is_short or values.size >= _CELLS_FOR_CHOICE, is_short
 
 
 @dataclass
@@ -164,7 +166,7 @@ class _Fitter:
         if refined and isinstance(fit, CovarianceFit):
             refinements, reference = self.refine(fit, training)
             shifts = refinements.build(
-                stacking.PRIOR_WEIGHTS, fit.model, self.columns.units, reference, self.context
+                stacking.NAMES, fit.model, self.columns.units, reference, self.context
             )
         blocks = self.context.row_blocks(training.matrix)
         parts = blocks.map(_predict, fit.model, _censoring(fit), shifts, self.columns, hidden)
@@ -189,9 +191,7 @@ def fit(
 
     context.progress("validating", 0.5)
     held_out = fitter.predict(final, training, hidden, refined=not is_fast)
-    weights = [
-        _weigh(held_out, truth, names) for names in (stacking.PRIOR_WEIGHTS, stacking.FOR_NEW_ROWS)
-    ]
+    weights = [_weigh(held_out, truth, names) for names in (stacking.NAMES, stacking.FOR_NEW_ROWS)]
     for factors in rivals:
         other = fitter.predict(factors, training, hidden)
         if _is_as_good(other, held_out, weights[0], truth, columns.units[hidden % given.shape[1]]):
@@ -202,11 +202,10 @@ def fit(
         final = fitter.start_factors(sample, final.most_rank)
     if not (is_slight and is_fast and final.converged):
         fitter.run_on_all(final, matrix, sample)
-    stated = (held_out if is_slight else fitter.predict(final, training, hidden))["form"]
     errors = [_errors(held_out, chosen, truth) for chosen in weights]
     gross = gross_variance(given, sample.values, columns)
     for_fitted, for_new = (
-        Blend(chosen, calibrate(error, held_out["form"][1], stated[1:], gross))
+        Blend(chosen, calibrate(error, held_out["form"][1], held_out["form"][2:], gross))
         for chosen, error in zip(weights, errors, strict=True)
     )
     refinements = None

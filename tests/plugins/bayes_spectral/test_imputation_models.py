@@ -86,3 +86,12 @@ def test_a_new_sample_gets_a_limit_of_its_own():
     errors = (new.completed - x[:, 12:])[new.missing]
     assert np.sqrt(np.mean(errors**2)) < 0.65
     assert np.mean(abs(errors) < 1.96 * new.sd[new.missing]) > 0.88
+
+
+def test_a_new_spectrum_borrows_from_its_own_adjacent_values():
+    rng = np.random.default_rng(0)
+    x = np.sin(np.arange(600)[:, None] / 6 * np.linspace(1, 2, 16) + np.arange(16))
+    x += rng.normal(0, 0.05, x.shape)
+    given = np.where(rng.random(x.shape) < 0.1, np.nan, x)
+    new = aw.impute(given[:, :15]).impute(given[:, 15:], axis="columns")
+    assert np.std((new.completed - x[:, 15:])[new.missing]) < 0.6 * x.std()

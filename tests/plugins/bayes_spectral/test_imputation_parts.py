@@ -114,10 +114,10 @@ def test_sampled_rows_are_distinct_and_in_range(count, most):
 @pytest.mark.parametrize("seed", range(4))
 def test_rows_that_are_mostly_gaps_agree_with_the_plain_formulas(seed):
     """Full, middling, sparse and empty rows together, so that both ways of solving are taken."""
-    x, covariance, full, _ = draw_case(seed, 90, 37, 0)
-    x[np.random.default_rng(seed).random(x.shape) < np.linspace(-0.1, 1.1, 90)[:, None]] = np.nan
+    x, covariance, full, _ = draw_case(seed, 150, 37, 0)
+    x[np.random.default_rng(seed).random(x.shape) < np.linspace(-0.1, 1.1, 150)[:, None]] = np.nan
     gaps = Gaps.of(x)
-    assert 16 < full._first_sparse(gaps, gaps.order) < 74
+    assert 16 < full._first_sparse(gaps, gaps.order) < 120
     means, blocks = zip(*(condition_plainly(r, full.mean, covariance) for r in x), strict=True)
     spread, distances = np.zeros_like(covariance), []
     for row, block in zip(x - full.mean, blocks, strict=True):

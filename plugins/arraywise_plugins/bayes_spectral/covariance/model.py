@@ -14,8 +14,8 @@ from arraywise_plugins.jit import frozen
 
 _NOTHING = np.empty((0, 0))
 # A row costs the cube of its number of gaps, or else of its number of values. The second way is
-# quicker, as timed, from this share of the columns plus this number of gaps.
-_MOSTLY_MISSING, _FEWEST_SPARSE_GAPS = 0.5, 8
+# quicker, as timed, from half of the columns plus this number of gaps, given this many such rows.
+_MORE_GAPS, _FEWEST_SPARSE_ROWS = 8, 32
 # It subtracts from the whole variance, so this share of each column's must be left unexplained.
 _LEAST_UNEXPLAINED = 1e-4
 
@@ -132,13 +132,11 @@ class FullCovariance:
 
     def _first_sparse(self, gaps: Gaps, rows: Ints) -> int:
         """From which of these rows, in `gaps.order`, it is cheaper to solve for observed cells."""
-        most = (1 - _MOSTLY_MISSING) * len(self.mean) - _FEWEST_SPARSE_GAPS
-        first = int(np.sum(gaps.observed[rows] > most))
-        if first < len(rows) and np.all(
+        first = int(np.sum(gaps.observed[rows] > len(self.mean) / 2 - _MORE_GAPS))
+        is_worth_it = len(rows) - first >= _FEWEST_SPARSE_ROWS and np.all(
             self.residual_sd**2 > _LEAST_UNEXPLAINED * np.diag(self.covariance)
-        ):
-            return first
-        return len(rows)
+        )
+        return first if is_worth_it else len(rows)
 
     def _shift_sparse(
         self, gaps: Gaps, rows: Ints, deviations: Floats, out: Floats, places: Ints, spread: Floats
@@ -146,16 +144,16 @@ class FullCovariance:
         """The same kernel, with the observed cells for the gaps and the covariance for the
         precision, solves covariance[seen, seen] @ weights = -deviations[seen]."""
         missing, covariance = np.isnan(gaps.values[rows]), self.covariance
-        seen = Gaps.of(np.where(missing, 0.0, np.nan))
+        seen = Gaps.of(np.take([np.nan, 0.0], missing.view(np.uint8)))
         per_cell, inverses = np.empty((6, len(seen.flat))), np.zeros_like(spread)
         where = (seen.starts, seen.columns, seen.order, 0 * rows)
         pull, (unused, log_determinant) = deviations[seen.order], np.zeros((2, len(rows)))
         log_determinant[seen.order] = solve_gaps(
             frozen(covariance), *where, pull, unused, self.tail, per_cell, inverses, _NOTHING
         )
-        weights, counts = seen.filled(per_cell[0]), missing.sum(axis=1)
+        weights, counts = seen.put(np.zeros(missing.shape), per_cell[0]), seen.observed
         at = np.repeat(gaps.starts[rows] - np.cumsum(counts) + counts, counts)
-        shifts = -(weights @ covariance + deviations)[missing]
+        shifts = -np.take(weights @ covariance + deviations, np.flatnonzero(missing))
         out[np.repeat(places, counts), at + np.arange(len(at))] = shifts
         if len(spread):
             explained = covariance @ (inverses + np.tril(inverses, -1).T) @ covariance

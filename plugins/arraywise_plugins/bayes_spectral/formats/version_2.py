@@ -26,6 +26,8 @@ def arrays_of(model: Model) -> Iterator[Stored]:
     yield Stored("rows/summary", f"{long} summary")
     if held["rows/summary"].shape[1] < 2 or (held["rows/summary"][:, 0] <= 0).any():
         raise InputError("the model is damaged: 'rows/summary' lacks scales or levels", "model")
+    if "rows/lag_weights" in held:
+        yield Stored("rows/lag_weights", "lag", may_be_empty=True)
     yield Stored("rows/multiples", "multiple", low=POSITIVE)
     yield Stored("rows/newton_steps", "", "integer", low=0, high=100)
     if "curve/width" in held:

@@ -16,22 +16,14 @@ from arraywise_plugins.bayes_spectral.refinements.view import Settings, View
 
 Shift: TypeAlias = Callable[[View], Floats]
 
-# What each weight is taken to be before any cell is seen, and the standard deviations around that
-# of the weight and of its change with the log of a row's scale.
-PRIOR_WEIGHTS = {
-    "coarse": 0.4,
-    "fine": 0.5,
-    "neighbours": 0.3,
-    "adjacent": 0.8,
-    "huber": 0.3,
-    "ridge": 0.0,
-}
-_PRIOR_SD = (0.4, 0.2)
+NAMES = ("coarse", "fine", "neighbours", "adjacent", "huber", "ridge")
 FOR_NEW_ROWS = ("coarse", "huber", "ridge")
 """The others need the rows of the fitted matrix, which no model holds."""
 # A refinement must cut the squared error by this share, or it is not worth its time.
-_LEAST_GAIN = 3e-4
-_HUBER = 3.0
+_LEAST_GAIN = 1e-3
+# Of each refinement's weight, and of its change with the log of a row's scale. Typical of the fits
+# to large matrices.
+_PRIOR_MEAN, _PRIOR_SD = (0.3, 0.0), (0.4, 0.2)
 
 
 @dataclass(frozen=True)
@@ -90,37 +82,28 @@ def propose(
 
 
 def weigh(proposed: Mapping[str, Floats], errors: Floats, variance: Floats) -> dict[str, Floats]:
-    """Two weights for each useful refinement, from its `terms` at cells with these errors."""
+    """Two weights for each useful refinement, from its two terms at cells with these errors."""
     names = [name for name, shifts in proposed.items() if shifts.any()]
     if not names:
         return {}
-    weights, loss = _regress(names, proposed, errors, variance)
-    for name in list(names):
-        if others := [other for other in names if other != name]:
-            trial, trial_loss = _regress(others, proposed, errors, variance)
-            if trial_loss < loss * (1 + _LEAST_GAIN):
-                names, weights, loss = others, trial, trial_loss
-    return dict(zip(names, weights, strict=True))
-
-
-def _regress(
-    names: list[str], proposed: Mapping[str, Floats], errors: Floats, variance: Floats
-) -> tuple[Floats, float]:
-    """Bayesian regression with Huber's weights. Returns the weights and the loss."""
-    sd = np.sqrt(variance)
-    design, target = np.concatenate([proposed[name] for name in names]) / sd, errors / sd
     # Uncertain cells make up most of the error but say the least; this is a compromise.
     importance = np.minimum(variance / np.median(variance), 1e3) ** 0.5
-    importance *= importance.sum() / (importance @ importance)
-    prior_mean = np.ravel([(PRIOR_WEIGHTS[name], 0.0) for name in names])
-    precision = np.tile(np.power(_PRIOR_SD, -2.0), len(names))
-    weights = prior_mean
-    for _ in range(3):
-        misses = np.abs(target - weights @ design) + 1e-12
-        trust = importance * np.minimum(1, _HUBER * 1.25 * misses.mean() / misses)
-        loss = float(trust @ misses**2 / importance.sum())
-        weighted = design * (trust / loss)
-        weights = np.linalg.solve(
-            weighted @ design.T + np.diag(precision), weighted @ target + precision * prior_mean
-        )
-    return weights.reshape(-1, 2), loss
+    root = np.sqrt(importance * importance.sum() / (importance @ importance) / variance)
+    design, target = np.array([proposed[name] for name in names]) * root, errors * root
+    kept = list(range(len(names)))
+    weights, loss = _regress(design, target)
+    for dropped in range(len(names)):
+        if others := [other for other in kept if other != dropped]:
+            trial, trial_loss = _regress(design[others], target)
+            if trial_loss < loss * (1 + _LEAST_GAIN):
+                kept, weights, loss = others, trial, trial_loss
+    return {names[at]: pair for at, pair in zip(kept, weights, strict=True)}
+
+
+def _regress(terms: Floats, target: Floats) -> tuple[Floats, float]:
+    """The posterior mean of the weights, and the sum of squares that they leave."""
+    design, prior = terms.reshape(-1, len(target)), np.tile(_PRIOR_MEAN, len(terms))
+    left = target - prior @ design
+    ridge = np.diag((np.mean(target**2) + 1e-24) / np.tile(_PRIOR_SD, len(terms)) ** 2)
+    change = np.linalg.solve(design @ design.T + ridge, design @ left)
+    return (prior + change).reshape(-1, 2), float(np.sum((left - change @ design) ** 2))
