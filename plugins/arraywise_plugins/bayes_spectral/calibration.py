@@ -1,12 +1,14 @@
-"""Cells held out of a fit, and what their errors say of the model's variances."""
+"""Cells held out of a fit, and what their errors say of the form, the shifts and the sd."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from arraywise_core import Block, Bools, Floats, Ints
-from arraywise_plugins.bayes_spectral.censoring import Layout
+from arraywise_core import Block, Bools, Floats, Ints, RowBlocks
+from arraywise_plugins.bayes_spectral.censoring import Censoring, Layout, gaps_of
 from arraywise_plugins.bayes_spectral.gaps import Columns, Conditional, Gaps
+from arraywise_plugins.bayes_spectral.refinements import stacking
 
 # Few enough that the fit hardly notices, and enough to measure a gain of a part in a thousand.
 _SHARE, _MOST_CELLS = 0.06, 40_000
@@ -18,7 +20,10 @@ _LARGEST_SQUARE = 25.0
 _PRIOR_CELLS = 3
 # So many gross errors may be slips, of which the gaps need have none.
 _SLIPS = 10
-# Prior standard deviations of the log of the factor and of the two slopes.
+# Factors win if their squared error is within this factor of the other form's. The refinements
+# were weighed on the very cells that judge them, which gains about so many cells. Tuned.
+_SIMPLICITY, _LUCK = 1.02, 15
+# Of the log of the factor, which is left free, and of the two slopes, as seen on large matrices.
 _PRIOR_SD = np.array([100.0, 0.2, 0.3])
 
 
@@ -51,13 +56,6 @@ def _like_losses(cells: Ints, seen: Bools, layout: Layout, rng: np.random.Genera
     return np.union1d(whole, cells[rng.random(len(cells)) >= share])
 
 
-def positions_of(hidden: Ints, block: Block, gaps: Gaps) -> Ints:
-    """Which of a block's gaps are among the `hidden` cells of the whole sample."""
-    own = hidden - block.start * block.values.shape[1]
-    positions: Ints = np.searchsorted(gaps.flat, own[(own >= 0) & (own < block.values.size)])
-    return positions
-
-
 def covariates(found: Conditional, gaps: Gaps, columns: Columns) -> Floats:
     """What a gap's error may depend on beyond its variance: its row's scale, and its level."""
     level = (found.fills - columns.mean[gaps.columns]) / columns.sd[gaps.columns]
@@ -87,28 +85,71 @@ def gross_variance(values: Floats, winsorised: Floats, columns: Columns) -> floa
     return float(np.minimum(excess, excess[-_SLIPS:][0]).mean())
 
 
-def calibrate(errors: Floats, variance: Floats, covariates: Floats, gross: float) -> Calibration:
-    """What makes intervals cover, by a gamma regression of the squared standard errors."""
-    if not errors.any():
-        return Calibration(1.0, np.zeros(2), 0.5 ** len(errors), 1.0)
-    squares = errors**2 / variance
-    design, prior = np.vstack([np.ones(len(errors)), covariates]), np.diag(_PRIOR_SD**-2)
-    # Heavy tails make a squared error about twice as variable as a normal one's.
-    inverse, typical = np.linalg.inv(design @ design.T / 4 + prior), _typical(squares)
-    coefficients = np.zeros(3)
-    for _ in range(8):
-        ratios = np.minimum(squares / typical * np.exp(-coefficients @ design), _LARGEST_SQUARE)
-        coefficients += np.clip(
-            inverse @ (design @ (ratios - 1) / 4 - prior @ coefficients), -0.5, 0.5
-        )
-    squares *= np.exp(-coefficients[1:] @ covariates)
-    # As a Student t allows for an estimated variance.
-    factor = max(_typical(squares) * (1 + 4 / (len(errors) + 4)), 1e-6)
-    found = Calibration(factor, coefficients[1:], 0.5 ** len(errors), 1.0)
-    ratio = np.mean(errors**2 + gross) / found.apply(variance, covariates).mean()
-    return found._replace(
-        error_factor=float(np.average([ratio, 1], 0, [len(errors), _PRIOR_CELLS]))
-    )
+class HeldOut(NamedTuple):
+    """What a form, fitted without them, says of some cells. They run along the last axes."""
+
+    errors: Floats
+    variance: Floats
+    covariates: Floats
+    units: Floats
+    terms: dict[str, Floats]
+    """Those that each refinement proposes."""
+
+    @classmethod
+    def of(
+        cls, blocks: RowBlocks, cells: Ints, truth: Floats, columns: Columns, *model: Any
+    ) -> "HeldOut":
+        parts = blocks.map(_predict, cells, columns, *model)
+        terms = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+        found, units = terms.pop("form"), columns.units[cells % len(columns.sd)]
+        return cls(truth - found[0], found[1], found[2:], units, terms)
+
+    def weigh(self, names: Iterable[str]) -> dict[str, Floats]:
+        proposed = {name: self.terms[name] for name in names if name in self.terms}
+        return stacking.weigh(proposed, self.errors, self.variance)
+
+    def errors_with(self, weights: Mapping[str, Floats]) -> Floats:
+        return self.errors - sum(pair @ self.terms[name] for name, pair in weights.items())
+
+    def is_as_good_as(self, refined: "HeldOut", weights: Mapping[str, Floats]) -> bool:
+        # Dividing by the sd keeps a wild row from deciding alone.
+        trust = 1 / (self.units * np.sqrt(self.variance + refined.variance))
+        own, other = trust @ self.errors**2, trust @ refined.errors_with(weights) ** 2
+        return bool(own < other * (_SIMPLICITY + _LUCK / (len(trust) + _LUCK)))
+
+    def calibrate(self, weights: Mapping[str, Floats], gross: float) -> Calibration:
+        """What makes intervals cover, by a gamma regression of the squared standard errors."""
+        errors, count = self.errors_with(weights), len(self.errors)
+        if not errors.any():
+            return Calibration(1.0, np.zeros(2), 0.5**count, 1.0)
+        squares = errors**2 / self.variance
+        design, prior = np.vstack([np.ones(count), self.covariates]), np.diag(_PRIOR_SD**-2)
+        # Heavy tails make a squared error about twice as variable as a normal one's.
+        inverse, typical = np.linalg.inv(design @ design.T / 4 + prior), _typical(squares)
+        logs = np.zeros(3)
+        for _ in range(8):
+            ratios = np.minimum(squares / typical * np.exp(-logs @ design), _LARGEST_SQUARE)
+            logs += np.clip(inverse @ (design @ (ratios - 1) / 4 - prior @ logs), -0.5, 0.5)
+        # As a Student t allows for an estimated variance.
+        factor = _typical(squares * np.exp(-logs[1:] @ self.covariates)) * (1 + 4 / (count + 4))
+        found = Calibration(max(factor, 1e-6), logs[1:], 0.5**count, 1.0)
+        ratio = np.mean(errors**2 + gross) / found.apply(self.variance, self.covariates).mean()
+        return found._replace(error_factor=(count * ratio + _PRIOR_CELLS) / (count + _PRIOR_CELLS))
+
+
+def _predict(
+    block: Block,
+    cells: Ints,
+    columns: Columns,
+    form: stacking.Form,
+    censoring: Censoring | None,
+    shifts: dict[str, stacking.Shift],
+) -> dict[str, Floats]:
+    gaps, own = gaps_of(block, censoring), cells - block.start * block.values.shape[1]
+    found, terms = stacking.propose(form, gaps, shifts)
+    terms["form"] = np.vstack([found.fills, found.variance, covariates(found, gaps, columns)])
+    at = np.searchsorted(gaps.flat, own[(own >= 0) & (own < block.values.size)])
+    return {name: entry[:, at] for name, entry in terms.items()}
 
 
 def _typical(squares: Floats) -> float:

@@ -1,4 +1,4 @@
-"""The plugin's three operations. All work on the matrix turned so that it is tall."""
+"""The plugin's three operations. They turn a wide matrix, or a panel, to have samples in rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,12 +25,12 @@ from arraywise_plugins.bayes_spectral.formats.saving import Saved, fingerprint, 
 from arraywise_plugins.bayes_spectral.gaps import Gaps, Sample, sample_rows
 from arraywise_plugins.bayes_spectral.new_columns import RowSummary, predict_columns, summary_axes
 from arraywise_plugins.bayes_spectral.predictor import (
-    Form,
     Parameters,
     Prediction,
     Predictor,
-    standard_errors,
+    draw_errors,
 )
+from arraywise_plugins.bayes_spectral.refinements.stacking import Form
 from arraywise_plugins.bayes_spectral.summaries import Totals
 from arraywise_plugins.missingness.blocks import from_labels
 
@@ -40,9 +40,8 @@ _MIXED_UNITS, _MOST_FEATURES_IN_PANEL = 10.0, 16_384
 
 
 def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> Imputation:
-    is_wide = matrix.shape[1] > matrix.shape[0] or (
-        options.estimate == "posterior" and _is_panel(matrix)
-    )
+    is_wide = matrix.shape[1] > matrix.shape[0]
+    is_wide = is_wide or (options.estimate == "posterior" and _is_panel(matrix))
     tall = matrix.transposed() if is_wide else matrix
     count, size = tall.shape
     if options.rank is not None and options.rank >= min(count, size):
@@ -107,15 +106,10 @@ def impute_new(model: Model, matrix: Matrix, axis: Axis, context: Context) -> Im
         blocks, totals, error_factor = _fill_rows(saved, matrix, context)
     else:
         blocks, error_factor = context.row_blocks(matrix.transposed() if is_turned else matrix), 1.0
-        predict = partial(
-            predict_columns,
-            saved.rows,
-            replace(saved.parameters, refinements=None),
-            saved.curve_for_new_columns,
-        )
-        totals = blocks.sum(
-            _fill, predict, _absences(saved, matrix, not is_turned, context), is_turned
-        )
+        parameters = replace(saved.parameters, refinements=None)
+        predict = partial(predict_columns, saved.rows, parameters, saved.curve_for_new_columns)
+        absences = _absences(saved, matrix, not is_turned, context)
+        totals = blocks.sum(_fill, predict, absences, is_turned)
     completed = _completed(blocks, matrix.shape[not is_turned], is_turned)
     return replace(completed, values={"expected_rmse": totals.expected_rmse(error_factor, 0.0)})
 
@@ -155,33 +149,23 @@ def _absences(saved: Saved, matrix: Matrix, has_same_samples: bool, context: Con
 def _fill_rows(saved: Saved, matrix: Matrix, context: Context) -> tuple[RowBlocks, Totals, float]:
     parameters, is_wide = saved.parameters, saved.parameters.is_wide
     tall = matrix.transposed() if is_wide else matrix
-    is_fitted = saved.is_fitted_on(tall)
-    absences, reference = (
-        _absences(saved, matrix, is_fitted or not is_wide, context),
-        saved.reference,
-    )
+    is_fitted, reference = saved.is_fitted_on(tall), saved.reference
+    absences = _absences(saved, matrix, is_fitted or not is_wide, context)
     if is_fitted and reference is None:
         reference = parameters.reference_in(tall, Layout(is_wide, absences.lost, absences.block))
     blend = parameters.for_fitted_rows if is_fitted else parameters.for_new_rows
-    blocks, predictor = (
-        context.row_blocks(tall),
-        Predictor.of(parameters, blend, reference, context),
-    )
-    return (
-        blocks,
-        blocks.sum(_fill, predictor.predict, absences, is_wide),
-        blend.calibration.error_factor,
-    )
+    predictor = Predictor.of(parameters, blend, reference, context)
+    blocks = context.row_blocks(tall)
+    totals = blocks.sum(_fill, predictor.predict, absences, is_wide)
+    return blocks, totals, blend.calibration.error_factor
 
 
 def _fill(
     block: Block, predict: Callable[[Gaps, Layout], Prediction], absences: Absences, is_turned: bool
 ) -> Totals:
     """Leaves the fills, their sd, and what `_summarise` needs in the block."""
-    gaps, whole = (
-        Gaps.of(block.values, block.at_random),
-        Layout(is_turned, absences.lost, absences.block),
-    )
+    gaps = Gaps.of(block.values, block.at_random)
+    whole = Layout(is_turned, absences.lost, absences.block)
     found = predict(gaps, whole.of_rows(block.rows))
     cells = whole.cells(gaps, block.start)
     fills, variance = absences.adjust(*cells, gaps.at_random, found.fills, found.variance)
@@ -189,11 +173,9 @@ def _fill(
     not_lost = np.abs(whole.weight(gaps, block.start))
     # The doubt about a lost cell is mostly its batch's effect, which a new column has for all rows.
     block.state["scale"], block.state["doubt"] = found.scale, found.variance * not_lost
-    lost = np.sum(1 - not_lost)
+    censored, lost = float(found.censored.sum()), float(np.sum(1 - not_lost))
     curves = [found.curve] if found.curve else []
-    return Totals(
-        len(fills), float(variance.sum()), float(found.censored.sum()), float(lost), curves
-    )
+    return Totals(len(fills), float(variance.sum()), censored, lost, curves)
 
 
 def _completed(blocks: RowBlocks, size: int, is_turned: bool) -> Imputation:
@@ -216,10 +198,9 @@ def _sd(block: Block) -> Floats:
 def _summarise(block: Block, mean: Floats, weights: Floats, axes: Floats) -> Floats:
     """A row's level and scores rest partly on its fills, so their doubt adds to its variance."""
     rows, columns = np.nonzero(np.isnan(block.values))
-    doubt = np.bincount(rows, block.state["doubt"] * weights[columns], len(block.values)) / len(
-        mean
-    )
-    return np.column_stack([block.state["scale"] + doubt, (_filled(block) - mean) @ axes])
+    doubt = np.bincount(rows, block.state["doubt"] * weights[columns], len(block.values))
+    variance = block.state["scale"] + doubt / len(mean)
+    return np.column_stack([variance, (_filled(block) - mean) @ axes])
 
 
 def _consistency(block: Block, parameters: Parameters) -> Floats:
@@ -231,6 +212,6 @@ def _consistency(block: Block, parameters: Parameters) -> Floats:
 def _draw(block: Block, form: Form, count: int, seed: int) -> Floats:
     gaps, drawn = Gaps.of(block.values), []
     for number in range(count):
-        errors = standard_errors(form, gaps, np.random.default_rng([seed, block.start, number]))
+        errors = draw_errors(form, gaps, np.random.default_rng([seed, block.start, number]))
         drawn.append(gaps.filled(block.state["fills"] + block.state["sd"] * errors))
     return np.stack(drawn, axis=1)

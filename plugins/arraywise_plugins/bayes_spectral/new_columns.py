@@ -22,11 +22,8 @@ def summary_axes(parameters: Parameters, count: int, rng: np.random.Generator) -
     """Takes a completed row's deviations to its level, and its scores on how columns differ."""
     units = parameters.columns.units
     factors = parameters.form.factors() / units[:, None]
-    most = min(
-        int(_MOST_SHARE_OF_COMPONENTS * min(count, len(units))),
-        _MOST_COMPONENTS,
-        max(_MOST_ENTRIES // count, 4),
-    )
+    most = int(_MOST_SHARE_OF_COMPONENTS * min(count, len(units)))
+    most = min(most, _MOST_COMPONENTS, max(_MOST_ENTRIES // count, 4))
     vectors = np.linalg.svd(factors - factors.mean(axis=0), full_matrices=False)[0][:, :most]
     # Any rotation of the scores predicts as well, and only this one pairs up with the columns'.
     vectors = vectors @ np.linalg.qr(rng.standard_normal((vectors.shape[1],) * 2))[0]
@@ -74,10 +71,8 @@ class RowSummary:
         sd, origin = unit * np.sqrt(self.summary[:, 0]), centre + unit * self.summary[:, 1]
         target, unknown = (column - origin) / sd, self.design[gaps]
         shares = np.ones(len(column))
-        target[gaps], shares[gaps] = (
-            np.nan_to_num((standing[0] - origin[gaps]) / sd[gaps]),
-            standing[1],
-        )
+        target[gaps] = np.nan_to_num((standing[0] - origin[gaps]) / sd[gaps])
+        shares[gaps] = standing[1]
         gram = self.gram - unknown.T * (1 - standing[1]) @ unknown
         values, vectors = np.linalg.eigh(gram * np.outer(prior_sd, prior_sd))
         vectors *= prior_sd[:, None]
@@ -86,9 +81,8 @@ class RowSummary:
         # The evidence for each signal and noise, under a prior that is heavy-tailed in their logs.
         signal, noise = self.multiples[:, None], usual_noise * self.multiples
         spreads = 1 + values * (signal / noise)[..., None]
-        misfit = (
-            np.maximum(shares @ target**2 - (1 / spreads) @ along**2 * signal / noise, 0) / noise
-        )
+        explained = (1 / spreads) @ along**2 * signal / noise
+        misfit = np.maximum(shares @ target**2 - explained, 0) / noise
         volume = np.log(spreads).sum(axis=-1) + shares.sum() * np.log(noise)
         priors = -2 * np.log1p(np.log(self.multiples) ** 2 / 4)
         logs = priors[:, None] + priors - (misfit + volume) / 2
@@ -125,6 +119,5 @@ def predict_columns(
             standing = stand_ins(gaps.terms[:, span].copy(), mean[span], variance[span])
             beliefs[:, span] = rows.regress(column, standing, columns, noise)
     slope, curvature = match_each(gaps.terms, mean, variance)
-    return Prediction(
-        mean + variance * slope, variance * (1 - variance * curvature), none, scale, curve
-    )
+    fills = mean + variance * slope
+    return Prediction(fills, variance * (1 - variance * curvature), none, scale, curve)

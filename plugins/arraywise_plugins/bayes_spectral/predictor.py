@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,12 @@ from arraywise_core import Context, Floats, Matrix
 from arraywise_plugins.bayes_spectral.calibration import Calibration, covariates
 from arraywise_plugins.bayes_spectral.censoring import Layout, explain_rows
 from arraywise_plugins.bayes_spectral.covariance.model import FullCovariance
-from arraywise_plugins.bayes_spectral.factors.model import Factors
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, Sample, sample_rows
 from arraywise_plugins.bayes_spectral.refinements import stacking
-from arraywise_plugins.bayes_spectral.refinements.stacking import Refinements, Shift
+from arraywise_plugins.bayes_spectral.refinements.stacking import Form, Refinements, Shift
 from arraywise_plugins.bayes_spectral.refinements.view import View
 from arraywise_plugins.bayes_spectral.student import variance_of_t
 from arraywise_plugins.missingness.curve import Curve
-
-Form: TypeAlias = FullCovariance | Factors
 
 
 class Blend(NamedTuple):
@@ -112,13 +109,12 @@ class Predictor:
             # A column with few values, all above its limit, is extrapolated to the gaps below.
             reach += censored * np.maximum(gaps.terms[0] - fills, 0) ** 2
         variance += np.maximum(calibration.ignorance, columns.ignorance)[gaps.columns] * reach
-        variance *= 1 + censored * max(
-            parameters.unseen_tail / parameters.form.tail, -calibration.slopes[1]
-        )
+        unseen = max(parameters.unseen_tail / parameters.form.tail, -calibration.slopes[1])
+        variance *= 1 + censored * unseen
         return Prediction(fills, variance, censored, found.scale, curve)
 
 
-def standard_errors(form: Form, gaps: Gaps, rng: np.random.Generator) -> Floats:
+def draw_errors(form: Form, gaps: Gaps, rng: np.random.Generator) -> Floats:
     """One draw of each gap's error over its sd, correlated within a row as the model says."""
     simulated = form.simulate(len(gaps.values), rng)
     truth = np.take(simulated, gaps.flat)

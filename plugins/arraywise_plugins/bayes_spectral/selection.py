@@ -1,6 +1,5 @@
 """Fits the model: first with some cells held out, to choose, weigh and calibrate, then on all."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -9,27 +8,15 @@ import numpy as np
 from arraywise_core import Block, Context, Floats, Ints, Matrix
 from arraywise_plugins.bayes_spectral import BayesSpectralOptions
 from arraywise_plugins.bayes_spectral.adequacy import are_noise
-from arraywise_plugins.bayes_spectral.calibration import (
-    calibrate,
-    choose_cells,
-    covariates,
-    gross_variance,
-    positions_of,
-)
-from arraywise_plugins.bayes_spectral.censoring import (
-    Censoring,
-    CurveFit,
-    Layout,
-    gaps_of,
-    without_rows,
-)
+from arraywise_plugins.bayes_spectral.calibration import HeldOut, choose_cells, gross_variance
+from arraywise_plugins.bayes_spectral.censoring import Censoring, CurveFit, Layout, without_rows
 from arraywise_plugins.bayes_spectral.covariance.em import CovarianceFit
 from arraywise_plugins.bayes_spectral.factors.variational import FactorFit
 from arraywise_plugins.bayes_spectral.gaps import Columns, Gaps, Sample, sample_rows
-from arraywise_plugins.bayes_spectral.predictor import Blend, Form, Parameters
+from arraywise_plugins.bayes_spectral.predictor import Blend, Parameters
 from arraywise_plugins.bayes_spectral.rank import rank_posterior, without_noise
 from arraywise_plugins.bayes_spectral.refinements import stacking
-from arraywise_plugins.bayes_spectral.refinements.stacking import Refinements, Shift
+from arraywise_plugins.bayes_spectral.refinements.stacking import Form, Refinements
 from arraywise_plugins.bayes_spectral.refinements.view import Settings, View
 from arraywise_plugins.missingness.curve import Curve
 from arraywise_plugins.missingness.evidence import whose_limit
@@ -45,9 +32,6 @@ _FEW_ROWS = {"default": 8, "fast": 3}
 _CELLS_FOR_CHOICE, _COLUMNS_FOR_FACTORS_ALONE = 500, 150
 # For speed, as a round costs the square of the rank.
 _MOST_RANK, _MOST_RANK_BESIDE_COVARIANCE = 128, 32
-# Factors win if their squared error is within this factor of the other form's. The refinements
-# were weighed on the very cells that judge them, which gains about so many cells. Tuned.
-_SIMPLICITY, _LUCK = 1.02, 15
 # Where most cells are censored, a full covariance can crawl for hundreds of costly rounds. It is
 # compared with the factors after this many, and goes on only if it is chosen.
 _ROUNDS_BESIDE_FACTORS = 30
@@ -60,8 +44,6 @@ _CELLS_FOR_NEW_START = 1 << 14
 _ROUNDS_BEFORE_TEST, _CELLS_FOR_TEST = 3, 1 << 18
 
 Fit: TypeAlias = CovarianceFit | FactorFit
-HeldOut: TypeAlias = dict[str, Floats]
-"""What is known of the held-out cells, which run along the last axis of each entry."""
 
 
 class Fitted(NamedTuple):
@@ -109,20 +91,19 @@ class _Fitter:
         return fits
 
     def start_factors(self, sample: Sample, most: int) -> FactorFit:
-        given, rank = self.options.rank, max(min(most, min(sample.values.shape) - 1), 1)
-        return FactorFit.start(
-            sample.values, self.columns, given or rank, bool(given), self.context
-        )
+        rank, is_given = self.options.rank, bool(self.options.rank)
+        rank = rank or max(min(most, min(sample.values.shape) - 1), 1)
+        return FactorFit.start(sample.values, self.columns, rank, is_given, self.context)
 
     def run(self, fit: Fit, sample: Sample, most_rounds: int | None = None) -> None:
         until = min(self.options.max_iterations, most_rounds or self.options.max_iterations)
         if not self.is_tested:
             fit.run(sample.matrix, min(until, _ROUNDS_BEFORE_TEST), self.context)
             self.curve, self.is_tested = self._test(fit.model, sample), True
-        if curve := _curve(fit) or self.curve:
+        if curve := fit.curve_fit.censoring.curve if fit.curve_fit else self.curve:
             fit.curve_fit = CurveFit.start(sample, Censoring(curve, self.layout))
         fit.run(sample.matrix, until, self.context)
-        self.curve = _curve(fit)
+        self.curve = fit.curve_fit.censoring.curve if fit.curve_fit else None
 
     def run_on_all(self, fit: Fit, matrix: Matrix, sample: Sample) -> None:
         """Under a limit, only on the sample: its curve has limits for no other rows."""
@@ -138,10 +119,7 @@ class _Fitter:
 
     def _test(self, form: Form, sample: Sample) -> Curve | None:
         rows = sample_rows(len(sample.values), max(_CELLS_FOR_TEST // len(self.columns.sd), 512))
-        gaps, layout = (
-            Gaps.of(sample.values[rows], sample.at_random[rows]),
-            self.layout.of_rows(rows),
-        )
+        gaps, layout = Gaps.of(*Sample.of(sample.matrix, rows)), self.layout.of_rows(rows)
         if gaps.at_random.all():
             return None
         variance = gaps.put(np.zeros(gaps.values.shape), form.condition(gaps).variance)
@@ -155,22 +133,21 @@ class _Fitter:
 
     def refine(self, fit: CovarianceFit, sample: Sample) -> tuple[Refinements, View]:
         rows = sample_rows(len(sample.values), Settings().reference_rows)
-        gaps = Gaps.of(sample.values[rows], sample.at_random[rows])
-        if censoring := _censoring(fit):
-            gaps = censoring.explain(gaps, rows)
+        gaps = Gaps.of(*Sample.of(sample.matrix, rows))
+        if fit.curve_fit:
+            gaps = fit.curve_fit.censoring.explain(gaps, rows)
         reference, seed = View(fit.model, gaps), int(self.context.rng(1).integers(2**31))
         return Refinements.learn(reference, self.columns.units, seed, self.context), reference
 
-    def predict(self, fit: Fit, training: Sample, hidden: Ints, refined: bool = False) -> HeldOut:
+    def validate(self, fit: Fit, training: Sample, hidden: Ints, truth: Floats) -> HeldOut:
         shifts = {}
-        if refined and isinstance(fit, CovarianceFit):
+        if self.options.effort == "default" and isinstance(fit, CovarianceFit):
             refinements, reference = self.refine(fit, training)
-            shifts = refinements.build(
-                stacking.NAMES, fit.model, self.columns.units, reference, self.context
-            )
+            units = self.columns.units
+            shifts = refinements.build(stacking.NAMES, fit.model, units, reference, self.context)
+        censoring = fit.curve_fit.censoring if fit.curve_fit else None
         blocks = self.context.row_blocks(training.matrix)
-        parts = blocks.map(_predict, fit.model, _censoring(fit), shifts, self.columns, hidden)
-        return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+        return HeldOut.of(blocks, hidden, truth, self.columns, fit.model, censoring, shifts)
 
 
 def fit(
@@ -190,34 +167,30 @@ def fit(
     *rivals, final = fitter.fit_forms(training, *forms)
 
     context.progress("validating", 0.5)
-    held_out = fitter.predict(final, training, hidden, refined=not is_fast)
-    weights = [_weigh(held_out, truth, names) for names in (stacking.NAMES, stacking.FOR_NEW_ROWS)]
+    held_out = fitter.validate(final, training, hidden, truth)
+    weights = [held_out.weigh(names) for names in (stacking.NAMES, stacking.FOR_NEW_ROWS)]
     for factors in rivals:
-        other = fitter.predict(factors, training, hidden)
-        if _is_as_good(other, held_out, weights[0], truth, columns.units[hidden % given.shape[1]]):
+        other = fitter.validate(factors, training, hidden, truth)
+        if other.is_as_good_as(held_out, weights[0]):
             final, held_out, weights = factors, other, [{}, {}]
 
-    is_slight = len(hidden) < _SLIGHT_SHARE * share * given.size
     if isinstance(final, FactorFit) and share < 0.5 and given.size <= _CELLS_FOR_NEW_START:
         final = fitter.start_factors(sample, final.most_rank)
-    if not (is_slight and is_fast and final.converged):
+    if not (is_fast and final.converged and len(hidden) < _SLIGHT_SHARE * share * given.size):
         fitter.run_on_all(final, matrix, sample)
-    errors = [_errors(held_out, chosen, truth) for chosen in weights]
-    gross = gross_variance(given, sample.values, columns)
-    for_fitted, for_new = (
-        Blend(chosen, calibrate(error, held_out["form"][1], held_out["form"][2:], gross))
-        for chosen, error in zip(weights, errors, strict=True)
-    )
+    gross, errors = gross_variance(given, sample.values, columns), held_out.errors_with(weights[0])
+    fitted, new = (Blend(chosen, held_out.calibrate(chosen, gross)) for chosen in weights)
     refinements = None
     if isinstance(final, CovarianceFit) and any(weights):
         refinements = fitter.refine(final, sample)[0]
-    curve = (curve := _curve(final)) and without_rows(curve, layout.is_turned)
+    curve = final.curve_fit.censoring.curve if final.curve_fit else None
+    curve = curve and without_rows(curve, layout.is_turned)
     return Fitted(
-        Parameters(layout.is_turned, columns, final.model, curve, refinements, for_fitted, for_new),
-        _rank_posterior(final, sample.values, matrix.shape[0], errors[0], hidden),
+        Parameters(layout.is_turned, columns, final.model, curve, refinements, fitted, new),
+        _rank_posterior(final, matrix.shape[0], share, errors, hidden),
         final.iterations,
         final.converged,
-        float(np.sqrt(np.mean((errors[0] if len(hidden) else columns.sd) ** 2) + gross)),
+        float(np.sqrt(np.mean((errors if len(hidden) else columns.sd) ** 2) + gross)),
     )
 
 
@@ -229,17 +202,9 @@ def _has_gross_errors(block: Block, columns: Columns) -> bool:
     return columns.winsorised(block.values) is not block.values
 
 
-def _censoring(fit: Fit) -> Censoring | None:
-    return fit.curve_fit.censoring if fit.curve_fit else None
-
-
-def _curve(fit: Fit) -> Curve | None:
-    return fit.curve_fit.censoring.curve if fit.curve_fit else None
-
-
-def _rank_posterior(fit: Fit, sample: Floats, count: int, errors: Floats, cells: Ints) -> Floats:
-    """`errors` are those of the held-out `cells`."""
-    units, share = fit.model.residual_sd, 1 - np.isnan(sample).mean()
+def _rank_posterior(fit: Fit, count: int, share: float, errors: Floats, cells: Ints) -> Floats:
+    """For `count` rows with this share observed. `errors` are those of the held-out `cells`."""
+    units = fit.model.residual_sd
     spectrum, size = fit.spectrum(units), len(units)
     if size > count:
         # The evidence is that of the transposed matrix, whose components stand out less.
@@ -249,40 +214,3 @@ def _rank_posterior(fit: Fit, sample: Floats, count: int, errors: Floats, cells:
         noise = float(np.mean((errors / units[cells % size]) ** 2))
         spectrum = without_noise(spectrum, noise, shared_rows)
     return rank_posterior(spectrum, max(shared_rows, len(spectrum)), share)
-
-
-def _predict(
-    block: Block,
-    form: Form,
-    censoring: Censoring | None,
-    shifts: dict[str, Shift],
-    columns: Columns,
-    hidden: Ints,
-) -> HeldOut:
-    """Of this block's share of the `hidden` cells: the form's fills, variances and covariates, and
-    each refinement's terms."""
-    gaps = gaps_of(block, censoring)
-    found, terms = stacking.propose(form, gaps, shifts)
-    terms["form"] = np.vstack([found.fills, found.variance, covariates(found, gaps, columns)])
-    at = positions_of(hidden, block, gaps)
-    return {name: entry[:, at] for name, entry in terms.items()}
-
-
-def _weigh(held_out: HeldOut, truth: Floats, names: Iterable[str]) -> dict[str, Floats]:
-    proposed = {name: held_out[name] for name in names if name in held_out}
-    return stacking.weigh(proposed, truth - held_out["form"][0], held_out["form"][1])
-
-
-def _errors(held_out: HeldOut, weights: dict[str, Floats], truth: Floats) -> Floats:
-    shift = sum(pair @ held_out[name] for name, pair in weights.items())
-    errors: Floats = truth - held_out["form"][0] - shift
-    return errors
-
-
-def _is_as_good(
-    simple: HeldOut, full: HeldOut, weights: dict[str, Floats], truth: Floats, units: Floats
-) -> bool:
-    # Dividing by the sd keeps a wild row from deciding alone.
-    sd = units * np.sqrt(simple["form"][1] + full["form"][1])
-    own, other = (np.sum(_errors(*one, truth) ** 2 / sd) for one in ((simple, {}), (full, weights)))
-    return bool(own < other * (_SIMPLICITY + _LUCK / (len(truth) + _LUCK)))

@@ -11,7 +11,8 @@ from arraywise_plugins.bayes_spectral.censoring import gaps_of
 from arraywise_plugins.bayes_spectral.gaps import Columns, Sample
 from arraywise_plugins.bayes_spectral.rank import rank_posterior
 
-# Converged when a round moves the fills by less than this share of the data's sd.
+# Converged when a round moves the fills by less than this share of the data's sd. The paper
+# gives no rule.
 _TOLERANCE = 2e-3
 
 

@@ -15,14 +15,15 @@ from arraywise_plugins.bayes_spectral.student import TAILS, tail_likelihoods
 # A fit has converged when a round changes the covariance by less than this in whitened units:
 # the fills then move by about this share of their own standard deviation.
 _TOLERANCE = 0.03
-# Relative to a column's variance. It bounds the condition number on noise-free data.
-_LEAST_NOISE = 1e-9
-_LEAST_VARIANCE = 1e-3
+# Relative to a column's variance. They bound the condition number on noise-free data, and the
+# variance of a column that is mostly one value.
+_LEAST_NOISE, _LEAST_VARIANCE = 1e-9, 1e-3
 # Multiples of the columns' residual variances to try as a ridge.
 _RIDGES = np.geomspace(1e-4, 1e2, 61)
 # A ridge widens the gaps' covariance, which then looks like noise that calls for a larger ridge.
-# So it is held to this many residual variances, times columns over rows.
+# So it is held to this many residual variances, times columns over rows. Tuned.
 _MOST_RIDGE = 3.0
+# For speed: the most momentum, and the least share of a column that the tolerance allows for.
 _MOST_MOMENTUM, _LEAST_SHARE = 0.85, 0.07
 # After this many the degrees of freedom stay, or the fit could swap two of them for ever.
 _ROUNDS_TO_CHOOSE_TAIL = 30

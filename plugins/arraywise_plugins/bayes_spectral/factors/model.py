@@ -29,16 +29,13 @@ class StandIns(NamedTuple):
         return cls(gaps, *stand_ins(gaps.terms, fit, noise))
 
     def dense(self) -> tuple[Floats, Floats]:
-        return self.gaps.filled(self.values), self.gaps.put(
-            np.ones(self.gaps.values.shape), self.shares
-        )
+        shares = self.gaps.put(np.ones(self.gaps.values.shape), self.shares)
+        return self.gaps.filled(self.values), shares
 
     def excess(self, fit: Floats, weights: Floats) -> Floats:
         """How much more each row's stand-ins add to its misfit than its gaps are expected to."""
-        squares = (
-            np.where(self.shares > 0, self.values - fit, 0.0) ** 2 * weights[self.gaps.columns]
-        )
-        squares *= self.shares * (1 - self.shares)
+        squares = np.where(self.shares > 0, self.values - fit, 0.0) ** 2
+        squares *= weights[self.gaps.columns] * self.shares * (1 - self.shares)
         return np.bincount(self.gaps.rows, squares, len(self.gaps.values)).astype(float)
 
 
@@ -107,9 +104,8 @@ class Factors:
 
     def regress(self, values: Floats, shares: Floats = _NOTHING) -> Regression:
         doubt, prior = (self.doubts, self.shared_doubt), np.eye(self.loadings.shape[1])
-        found = Regression.of(
-            values - self.mean, shares, self.loadings, 1 / self.noise, doubt, prior
-        )
+        deviations = values - self.mean
+        found = Regression.of(deviations, shares, self.loadings, 1 / self.noise, doubt, prior)
         return found._replace(misfit=np.maximum(found.misfit, 0))
 
     def regress_censored(self, gaps: Gaps, fit: Floats, scale: Floats) -> tuple[Regression, Floats]:
@@ -148,9 +144,8 @@ class Factors:
         scale = self.scale_of(found)
         stretch = (scale * variance_of_t(self.tail, gaps.observed))[gaps.rows]
         variance = stretch * np.take(self._from_scores(found) + self.noise, gaps.flat)
-        variance += (
-            quadratic(found.coefficients, self.shared_doubt)[gaps.rows] * self.doubts[gaps.columns]
-        )
+        from_loadings = quadratic(found.coefficients, self.shared_doubt)
+        variance += from_loadings[gaps.rows] * self.doubts[gaps.columns]
         beliefs = np.array([fit, variance])
         if gaps.terms is None:
             return Conditional(fit, variance, scale, fit, variance, beliefs)
@@ -165,17 +160,13 @@ class Factors:
         """Each value's residual given the rest of its row, in standard deviations; at a gap, the
         expected one."""
         found = self.settle(gaps)[0]
-        fit, noise = (
-            self.mean + found.coefficients @ self.loadings.T,
-            np.outer(self.scale_of(found), self.noise),
-        )
+        fit = self.mean + found.coefficients @ self.loadings.T
+        noise = np.outer(self.scale_of(found), self.noise)
         scores = (gaps.values - fit) / np.sqrt(noise * (1 - self._leverage(found)))
         if gaps.terms is None:
             return gaps.put(scores, 0.0)
-        noise = np.take(noise, gaps.flat)
-        return gaps.put(
-            scores, match_each(gaps.terms, np.take(fit, gaps.flat), noise)[0] * noise**0.5
-        )
+        fit, noise = np.take(fit, gaps.flat), np.take(noise, gaps.flat)
+        return gaps.put(scores, match_each(gaps.terms, fit, noise)[0] * np.sqrt(noise))
 
     def leave_one_out(self, gaps: Gaps) -> Floats:
         return gaps.put(self.residual_scores(gaps), np.nan)

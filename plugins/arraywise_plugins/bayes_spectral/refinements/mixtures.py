@@ -11,10 +11,10 @@ from arraywise_plugins.bayes_spectral.refinements.view import Settings, View, pr
 from arraywise_plugins.kmeans import closeness, k_means
 
 # Each partition's number of clusters, and how far it whitens the rows before clustering them.
-# Unlike partitions averaged do better than one refined by EM.
+# Unlike partitions averaged do better than one refined by EM. Tuned, as are the limits below.
 _PLANS = ((4, 0.2), (8, 1.0), (12, 0.6), (24, 1.0), (6, 0.6), (16, 0.3))
 _CLUSTERED_COMPONENTS, _K_MEANS_ROUNDS = 20, 4
-# The fewest rows in a cluster: on average, and at all.
+# The fewest rows in a cluster: on average, and at all, as a saved centre must be no row.
 _USUAL_ROWS, _FEWEST_ROWS = 15, 4
 # The most numbers in all the covariances, and in those that are saved.
 _MOST_ENTRIES, _MOST_SAVED = 1 << 22, 1 << 17
@@ -92,9 +92,8 @@ def _fit(
         rows = (rows - mean) * np.sqrt(own)[:, None]
         scatter = rows.T @ rows + len(rows) * spread
         volume = (np.sum(scatter * model.precision) / size + 1) / (len(rows) + 1)
-        precision = invert(
-            (scatter + prior_rows * volume * model.covariance) / (len(rows) + prior_rows)
-        )
+        scatter += prior_rows * volume * model.covariance
+        precision = invert(scatter / (len(rows) + prior_rows))
         log_weight = np.log(len(rows)) + np.linalg.slogdet(precision)[1] / 2
         parts.append((model.mean + mean, precision, log_weight))
     means, precisions, log_weights = map(np.array, zip(*parts, strict=True))

@@ -8,8 +8,9 @@ import numpy as np
 from arraywise_core import Floats, Ints
 from arraywise_plugins.bayes_spectral.covariance.model import FullCovariance, invert
 from arraywise_plugins.bayes_spectral.refinements.view import Settings, View, principal_axes
-from arraywise_plugins.jit import kernel
+from arraywise_plugins.jit import frozen, kernel
 
+# Chance passes this z at one of so many lags in 3% of matrices.
 _LONGEST_LAG, _LEAST_LAG_Z = 64, 3.5
 
 
@@ -30,10 +31,7 @@ class Neighbours(NamedTuple):
 
     def shift(self, view: View) -> Floats:
         gaps, directions = view.gaps, _directions(view, self.axes)
-        borrowed, scores = (
-            np.empty(len(gaps.flat)),
-            np.require(self.scores, requirements=["C", "W"]),
-        )
+        borrowed, scores = np.empty(len(gaps.flat)), frozen(self.scores)
         rows = np.flatnonzero(np.diff(gaps.starts))
         starts = np.append(gaps.starts[rows], len(borrowed))
         for first in range(0, len(rows), 64):

@@ -14,6 +14,7 @@ from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps
 from arraywise_plugins.bayes_spectral.refinements import mixtures, residuals
 from arraywise_plugins.bayes_spectral.refinements.view import Settings, View
 
+Form: TypeAlias = FullCovariance | Factors
 Shift: TypeAlias = Callable[[View], Floats]
 
 NAMES = ("coarse", "fine", "neighbours", "adjacent", "huber", "ridge")
@@ -67,7 +68,7 @@ class Refinements:
 
 
 def propose(
-    form: FullCovariance | Factors, gaps: Gaps, shifts: Mapping[str, Shift]
+    form: Form, gaps: Gaps, shifts: Mapping[str, Shift]
 ) -> tuple[Conditional, dict[str, Floats]]:
     """What the form says of the gaps, and two terms for each refinement: its shift, and that times
     the log of the row's scale."""
