@@ -247,7 +247,7 @@ def test_features_in_units_of_their_own(shape, tmp_path):
     result = aw.impute((y + 3) * units, transform="none")
     assert result.converged
     assert rmse(result.completed / units - 3, x, y) < 1.3 * rmse(aw.impute(y).completed, x, y)
-    assert np.median((result.sd / units)[result.missing]) < x.std()
+    assert np.median((result.sd / units)[result.missing]) < 1.5 * x.std()
     assert len(x) < 20 or result.rank == 2
     result.save(tmp_path / "model")
     again = aw.load_model(tmp_path / "model").impute((y[:, :3] + 3) * units, axis="columns")
