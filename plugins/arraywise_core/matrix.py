@@ -13,6 +13,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Names: TypeAlias = tuple[str, ...]
 Axis: TypeAlias = Literal["rows", "columns"]
 
+_LONGEST_NAME = 60
 _MOST_NAMES_LISTED = 10
 
 
@@ -69,7 +70,9 @@ class Matrix:
     def describe(self, axis: Axis, positions: Iterable[int]) -> str:
         """Name some rows or columns for a message. Unnamed ones are counted as in the input."""
         names, numbers, listed = self.names(axis), self.numbers(axis), list(positions)
-        words = [repr(names[i]) if names else str(numbers[i]) for i in listed[:_MOST_NAMES_LISTED]]
+        words = [
+            _quoted(names[i]) if names else str(numbers[i]) for i in listed[:_MOST_NAMES_LISTED]
+        ]
         text = f"{axis if len(listed) > 1 else axis[:-1]} {', '.join(words)}"
         if len(listed) > len(words):
             text += f" and {len(listed) - len(words)} more"
@@ -86,3 +89,9 @@ class Matrix:
 
     def describe_cell(self, row: int, column: int) -> str:
         return f"{self.describe('rows', [row])}, {self.describe('columns', [column])}"
+
+
+def _quoted(name: str) -> str:
+    """A group of proteins may list dozens of ids, and its first tells it apart."""
+    is_long_list = len(name) > _LONGEST_NAME and ";" in name
+    return repr(name.partition(";")[0] + ";..." if is_long_list else name)

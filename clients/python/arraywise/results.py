@@ -182,6 +182,8 @@ class DifferentialResult(AnalysisResult):
         import pandas as pd
 
         order, columns = self.ranked(comparison)
+        if self.input.feature_labels:
+            columns = {"label": np.array(self.input.shown("rows"), object), **columns}
         return pd.DataFrame(columns, index=self._index("row")).iloc[order]
 
     def ranked(self, comparison: str | None = None) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:

@@ -46,7 +46,8 @@ aw_differential <- function(x, groups = NULL, pair = NULL, covariates = NULL, ..
   settings <- list(...)
   if (inherits(x, "aw_imputation")) {
     settings <- utils::modifyList(c(
-      list(at_random = x[["at_random"]]), x$options[c("transform", "missing_values")]
+      list(at_random = x[["at_random"]], batches = x[["input_batches"]]),
+      x$options[c("transform", "missing_values")]
     ), settings)
     groups <- groups %||% x[["input_groups"]]
     x <- replace(x[["completed"]], x[["missing"]], NA)
@@ -92,7 +93,8 @@ DISCOVERY_RATE <- 0.05
 
 #' The table and the plots of a test for differences
 #'
-#' `aw_ranked()` lists the features, the strongest first. `plot()` draws a
+#' `aw_ranked()` lists the features, the strongest first, with the `label` (such
+#' as the gene) that their file gave them. `plot()` draws a
 #' volcano plot or, given a feature, its levelled values by group with its gaps
 #' as rings along the foot.
 #'
@@ -110,7 +112,9 @@ DISCOVERY_RATE <- 0.05
 #' plot(result, "g1")
 #' @export
 aw_ranked <- function(x, comparison = NULL) {
-  table <- as_table(comparison_columns(x, comparison), attr(x, "input")$row)
+  columns <- comparison_columns(x, comparison)
+  labels <- Filter(length, list(label = attr(x, "shown")$row))
+  table <- as_table(c(labels, columns), attr(x, "input")$row)
   table[order(table$p_value), , drop = FALSE]
 }
 

@@ -7,7 +7,8 @@
 #'
 #' @param x Features in rows and samples in columns: a matrix, data frame,
 #'   `EList`, `ExpressionSet`, `SummarizedExperiment` or `SingleCellExperiment`.
-#'   A data frame's column of ids names its rows.
+#'   A data frame's column of ids names its rows, and its samples are then
+#'   chosen as [aw_read()] would choose them.
 #' @param method The name of a plugin; see [aw_plugins()].
 #' @param ... The options of the plugin or tool, which [aw_plugins()] lists, and
 #'   the settings below.

@@ -14,9 +14,13 @@
 #'
 #' @param file The path of a file.
 #' @param as What to return.
-#' @param ... The reading options of the command line, with `_` for `-`, such as
-#'   `quantity = "iBAQ"`, `columns = "ctrl_*"`, `transpose = TRUE` or
-#'   `pivot = c("gene", "run", "value")`. See `arraywise inspect --help`.
+#' @param ... What the file does not say itself, or says otherwise:
+#'   * which numbers: `quantity = "iBAQ"`, `columns = "ctrl_*"`,
+#'     `annotation_columns`, `sheet`, `layer`, `keep_contaminants = TRUE`;
+#'   * the layout: `transpose = TRUE`, `pivot = c("gene", "run", "value")`,
+#'     `id_column` and `header_line` (0 for none), `ignore_design = TRUE`;
+#'   * the text: `separator`, `decimal`, `encoding`, `missing_text`,
+#'     `missing_values = 0`.
 #' @return A matrix, or a `SummarizedExperiment` with the assay `values`. Its
 #'   `rowData()` has the file's other columns and `label`; its `colData()` has
 #'   `group`, `batch`, `short_name` and whatever else the file says of the

@@ -6,7 +6,9 @@
 \alias{arraywise-package}
 \title{arraywise: Imputation, Robust SVD and Information-Based Clustering of Two-Way Arrays}
 \description{
-Start with \code{\link[=aw_impute]{aw_impute()}}, \code{\link[=aw_robust_svd]{aw_robust_svd()}} and \code{\link[=aw_cluster]{aw_cluster()}}. Matrices have
+\code{\link[=aw_read]{aw_read()}} reads a tool's export, and \code{\link[=aw_analyze]{aw_analyze()}} takes it to findings and
+a report. Its steps are also \code{\link[=aw_robust_svd]{aw_robust_svd()}}, \code{\link[=aw_impute]{aw_impute()}},
+\code{\link[=aw_differential]{aw_differential()}} and \code{\link[=aw_cluster]{aw_cluster()}}; see \code{vignette("arraywise")}. Matrices have
 features in rows and samples in columns. The work is done by a server; see
 \code{\link[=aw_connect]{aw_connect()}}.
 }

@@ -9,7 +9,8 @@ aw_cluster(x, k = NULL, method = "iclust-pairwise", ..., annotations = NULL)
 \arguments{
 \item{x}{Features in rows and samples in columns: a matrix, data frame,
 \code{EList}, \code{ExpressionSet}, \code{SummarizedExperiment} or \code{SingleCellExperiment}.
-A data frame's column of ids names its rows.}
+A data frame's column of ids names its rows, and its samples are then
+chosen as \code{\link[=aw_read]{aw_read()}} would choose them.}
 
 \item{k}{The number of clusters; \code{NULL} chooses it.}
 

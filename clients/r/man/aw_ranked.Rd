@@ -22,7 +22,8 @@ aw_ranked(x, comparison = NULL)
 \code{aw_ranked()} gives a data frame, and \code{plot()} gives \code{x} invisibly.
 }
 \description{
-\code{aw_ranked()} lists the features, the strongest first. \code{plot()} draws a
+\code{aw_ranked()} lists the features, the strongest first, with the \code{label} (such
+as the gene) that their file gave them. \code{plot()} draws a
 volcano plot or, given a feature, its levelled values by group with its gaps
 as rings along the foot.
 }

@@ -11,9 +11,15 @@ aw_read(file, as = c("SummarizedExperiment", "matrix"), ...)
 
 \item{as}{What to return.}
 
-\item{...}{The reading options of the command line, with \verb{_} for \code{-}, such as
-\code{quantity = "iBAQ"}, \code{columns = "ctrl_*"}, \code{transpose = TRUE} or
-\code{pivot = c("gene", "run", "value")}. See \verb{arraywise inspect --help}.}
+\item{...}{What the file does not say itself, or says otherwise:
+\itemize{
+\item which numbers: \code{quantity = "iBAQ"}, \code{columns = "ctrl_*"},
+\code{annotation_columns}, \code{sheet}, \code{layer}, \code{keep_contaminants = TRUE};
+\item the layout: \code{transpose = TRUE}, \code{pivot = c("gene", "run", "value")},
+\code{id_column} and \code{header_line} (0 for none), \code{ignore_design = TRUE};
+\item the text: \code{separator}, \code{decimal}, \code{encoding}, \code{missing_text},
+\code{missing_values = 0}.
+}}
 }
 \value{
 A matrix, or a \code{SummarizedExperiment} with the assay \code{values}. Its

@@ -9,7 +9,8 @@ aw_robust_svd(x, rank = NULL, method = "lts-rsvd", ...)
 \arguments{
 \item{x}{Features in rows and samples in columns: a matrix, data frame,
 \code{EList}, \code{ExpressionSet}, \code{SummarizedExperiment} or \code{SingleCellExperiment}.
-A data frame's column of ids names its rows.}
+A data frame's column of ids names its rows, and its samples are then
+chosen as \code{\link[=aw_read]{aw_read()}} would choose them.}
 
 \item{rank}{The number of components; \code{NULL} chooses it.}
 

@@ -21,7 +21,10 @@ from arraywise_plugins.columns.vocabulary import shared_ends
 Option: TypeAlias = Callable[..., str]
 """Spells a reader's option, alone or with a value. A frame has no reader."""
 
-FRAME_ADVICE = "A frame of only numbers, whose rows are named by the ids, is analysed whole."
+FRAME_ADVICE = (
+    "Give only the ids and the samples, or have arraywise read a tool's export from its file. "
+    "A frame of only numbers, whose rows are named by the ids, is analysed whole."
+)
 
 FEWEST_ROWS = 8  # fewer say nothing of correlation, or of whether values are whole by nature
 

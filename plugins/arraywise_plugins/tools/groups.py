@@ -10,7 +10,7 @@ from arraywise_core import Bools, Floats, InputError, Ints, Matrix
 def group_codes(matrix: Matrix, chosen: Sequence[str] | None = None) -> tuple[list[str], Ints]:
     """The groups in order of appearance, or as `chosen`, and each column's; -1 for none."""
     if matrix.groups is None:
-        raise InputError("groups must be given, with one label for each column", "groups")
+        raise InputError("`groups` must be given, with one label for each column", "groups")
     present = [group for group in dict.fromkeys(matrix.groups) if group]
     if unknown := [group for group in chosen or () if group not in present]:
         listed = ", ".join(map(repr, present))

@@ -120,7 +120,7 @@ def _core_arrays(returned: Decomposition, shape: tuple[int, int]) -> dict[str, A
     }
     if returned.column_center is not None:
         if center.shape[1] != 1:
-            raise PluginError("`column_center` needs a `center` with a level for each row")
+            raise PluginError("column_center needs a center with a level for each row")
         levels = of_shape("column_center", returned.column_center, (columns,))
         arrays["column_center"] = Array(levels, ("column",))
     for name, flags, dims in (

@@ -83,6 +83,13 @@ def test_two_runs_may_make_the_same_parent_folder():
     assert [Path("out", name, "file").read_text() for name in runs] == ["a", "b"]
 
 
+def test_fields_leave_the_main_output_whole():
+    words = "impute in.csv -o o.tsv --method knn --details d --fields missing"
+    assert CliRunner().invoke(main, words.split()).exit_code == 0
+    assert {path.name for path in Path("d").iterdir()} == {"missing.tsv", "result.json"}
+    assert Path("o.tsv").exists()
+
+
 def test_fields_choose_the_tables():
     assert svd(2, "--fields", "d,column_markers").exit_code == 0
     names = {path.name for path in Path("new/out").iterdir()}

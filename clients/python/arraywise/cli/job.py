@@ -73,6 +73,7 @@ class Job:
             "batches": (given.pop("batches", None), given.pop("batch_column", None)),
         }
         self.fields: list[str] | None = given.pop("fields", None)
+        self._only_needed: list[str] = []
         if given.get("save_model"):
             self.needs("model")
         self._samples = given.pop("samples", None)
@@ -85,8 +86,9 @@ class Job:
         self.outputs = Outputs(inputs, given.pop("verbatim"), lambda step: self.progress(step, 1))
 
     def needs(self, *fields: str) -> None:
-        """Whatever --fields leaves out."""
+        """Ask for these whatever --fields says, but do not add them to the folder."""
         if self.fields is not None:
+            self._only_needed += [name for name in fields if name not in self.fields]
             self.fields += fields
 
     @property
@@ -206,7 +208,8 @@ class Job:
 
         short = short_tables(result, _MOST_ROWS_SHOWN)
         own = tables_of(result.raw, self.source) if folder or short else {}
-        for_folder = in_folder(folder, own, suffix) if folder else {}
+        wanted = {name: own[name] for name in own if name not in self._only_needed}
+        for_folder = in_folder(folder, wanted, suffix) if folder else {}
         record_path = folder / "result.json" if folder else None
         self.outputs.check(*(tables or {}), *for_folder, model_path, record_path)
         self.outputs.tables({**(tables or {}), **for_folder})

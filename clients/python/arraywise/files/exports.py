@@ -54,7 +54,7 @@ def as_exported(grid: Grid, options: ReadOptions) -> Grid:
         grid = _with_meaning(_with_names(grid, names), tool, chosen)
         grid = _with_samples(grid, tool, chosen)
     others = [name for name in held if chosen and name != chosen.quantity.name]
-    note = f"{option('quantity')} can choose instead: {some(others, _MOST_QUANTITIES_LISTED)}."
+    note = f"Other choices for {option('quantity')}: {some(others, _MOST_QUANTITIES_LISTED)}."
     return replace(
         grid,
         format=f"{tool.name}, {chosen.quantity.name}" if chosen else tool.name,
