@@ -5,15 +5,16 @@ import random
 from arraywise.files.delimited import DelimitedText
 from arraywise.files.layout import Layout
 
-CELLS = ["a", "1.5", "", "NA", " b", "c ", '"d"', ' "e f"', '""', 'g"h', "é", "#", "\ufeffx"]
-ODD_CELLS = ['"i,j"', '"k""l"', '"m\nn"', '"o" ', "p\rq", "r,s", '"']
+CELLS = ["a", "1.5", "", "NA", "c ", "é", "#", "\ufeffx"]
+QUOTED = ['"d"', '" e f"', '""', '"i,j"', '"k""l"']
+ODD = [" b", ' "e"', 'g"h', '"m\nn"', '"o" ', "p\rq", "r,s", '"']
 
 
 def test_it_agrees_with_the_csv_module_on_random_tables():
     rng, answered = random.Random(0), 0
     for _ in range(1500):
         width, end = rng.randint(1, 4), rng.choice(["\n", "\r\n"])
-        cells = CELLS + ODD_CELLS * (rng.random() < 0.3)
+        cells = CELLS + rng.choice([[" b"], QUOTED, QUOTED + rng.sample(ODD, 2)])
         widths = [width if rng.random() < 0.9 else rng.randint(0, 5) for _ in range(4)]
         lines = [",".join(rng.choices(cells, k=count)) for count in widths]
         top = rng.choice([[], ["a title"], ["", '"two', 'lines",x,y,z,w,v']])

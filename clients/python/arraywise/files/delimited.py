@@ -22,6 +22,7 @@ from arraywise_core.errors import InputError
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"])"?(?=[\r\n])')
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
+_MOST_CELLS_IN_PATTERN = 1000
 _LINES_SAMPLED = 30
 _CHARACTERS_SAMPLED = 50_000
 _LONGEST_CELL = 2**31 - 1  # MaxQuant's lists of identifiers pass the csv module's own limit
@@ -53,10 +54,10 @@ class DelimitedText:
     def plain_columns(self, first_line: int, width: int) -> list[pl.Series] | None:
         """The cells of `rows` from a line on, split many times faster by polars.
 
-        None unless each line is a row of this width, with quotes only around whole, simple cells.
+        None unless each line is a row of this width, which the two would read alike.
         """
-        data, separator = self.data, self.separator.encode()
-        if width < 2 or separator == b" " or (b"\r" in data and _LONE_RETURN.search(data)):
+        data, separator = self.data, self.separator
+        if width < 2 or separator == " " or (b"\r" in data and _LONE_RETURN.search(data)):
             return None
         start = 0
         for _ in range(first_line - 1):
@@ -64,33 +65,43 @@ class DelimitedText:
         if data.startswith(codecs.BOM_UTF8, start):  # polars would drop it
             return None
         try:
-            table = pl.read_csv(
-                data,
-                has_header=False,
-                separator=self.separator,
-                quote_char=None,
-                skip_lines=first_line - 1,
-                schema={str(i): pl.String for i in range(width)},
-            )
+            if data.find(b'"', start) >= 0:
+                is_strict = self._is_strictly_quoted(first_line, width)
+                return self._split(first_line, width, separator, '"') if is_strict else None
+            columns = self._split(first_line, width, separator)
         except pl.exceptions.PolarsError:  # a row is too long
             return None
-        table = table.head(table.height - _count_last_empty_lines(data))
-        # polars pads a row that is too short.
-        separators = np.count_nonzero(np.frombuffer(data, np.uint8, offset=start) == separator[0])
-        if separators != table.height * (width - 1):
+        separators = np.count_nonzero(np.frombuffer(data, np.uint8, offset=start) == ord(separator))
+        if separators != len(columns[0]) * (width - 1):  # polars pads a row that is too short
             return None
-        has_spaces, has_quotes = (data.find(mark, start) >= 0 for mark in (b" ", b'"'))
-        columns = []
-        for column in table.iter_columns():
-            column = column.fill_null("") if column.has_nulls() else column
-            if has_spaces and column.str.starts_with(" ").any():
-                column = column.str.strip_chars_start(" ")
-            if has_quotes and (is_quoted := column.str.starts_with('"')).any():
-                if not column.filter(is_quoted).str.contains('^"[^"]*"$').all():
-                    return None
-                column = column.str.strip_chars('"').zip_with(is_quoted, column)
-            columns.append(column)
-        return columns
+        if data.find(b" ", start) < 0:
+            return columns
+        return [
+            c.str.strip_chars_start(" ") if c.str.starts_with(" ").any() else c for c in columns
+        ]
+
+    def _is_strictly_quoted(self, first_line: int, width: int) -> bool:
+        """Whether each line has this many cells, with quotes only as RFC 4180 has them."""
+        if width > _MOST_CELLS_IN_PATTERN:
+            return False
+        separator = f"\\x{ord(self.separator):02x}"
+        cell = f'(?:"(?:[^"]|"")*"|[^" {separator}][^"{separator}]*|)'
+        [lines] = self._split(first_line, 1, "\0")  # text has no NUL
+        return lines.str.contains(f"^{cell}(?:{separator}{cell}){{{width - 1}}}$").all()
+
+    def _split(
+        self, first_line: int, width: int, separator: str, quote: str | None = None
+    ) -> list[pl.Series]:
+        table = pl.read_csv(
+            self.data,
+            has_header=False,
+            separator=separator,
+            quote_char=quote,
+            skip_lines=first_line - 1,
+            schema={str(i): pl.String for i in range(width)},
+        )
+        table = table.head(table.height - _count_last_empty_lines(self.data))
+        return [one.fill_null("") if one.has_nulls() else one for one in table.iter_columns()]
 
     def _check_quotes(self, line: int, cells: list[str]) -> None:
         """A stray quotation mark swallows the rows up to the next one."""
