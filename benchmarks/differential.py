@@ -175,14 +175,19 @@ def speed(data: Path) -> None:
     print_table(["2,000 x 12", "seconds"], table)
 
     def rows() -> Iterator[list[object]]:
-        for height, is_paired in ((10_000, False), (40_000, False), (10_000, True)):
-            x = rng.normal(22, 2, (height, 1)) + rng.normal(0, 0.4, (height, 200))
-            x += rng.normal(size=(height, 8)) @ rng.normal(0, 0.15, (8, 200))
+        for height, width, is_paired in (
+            (10_000, 200, False),
+            (10_000, 200, True),
+            (40_000, 200, False),
+            (500_000, 24, False),
+        ):
+            x = rng.normal(22, 2, (height, 1)) + rng.normal(0, 0.4, (height, width))
+            x += rng.normal(size=(height, 8)) @ rng.normal(0, 0.15, (8, width))
             x[x + rng.normal(size=x.shape) < 20] = np.nan
             subjects = {"subject": [f"s{i % 100}" for i in range(200)]} if is_paired else None
-            run = partial(aw.differential, x, labels(x, 100), covariates=subjects)
+            run = partial(aw.differential, x, labels(x, width // 2), covariates=subjects)
             (_, seconds), peak = peak_memory(partial(timed, run))
-            yield [f"{height:,} x 200{', 100 pairs' * is_paired}", seconds, peak / 1e6]
+            yield [f"{height:,} x {width}{', 100 pairs' * is_paired}", seconds, peak / 1e6]
 
     print_table(["matrix", "seconds", "MB"], rows())
 

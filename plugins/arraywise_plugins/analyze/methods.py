@@ -101,6 +101,10 @@ def _steps(analysis: Analysis) -> Iterator[str]:
         if terms and steps["test"].result.method == "differential":
             text += f", adjusted for {joined(terms)}"
         yield f"{text}."
+        if steps["test"].has("units") and steps["test"].array("units").min() < np.count_nonzero(
+            ~np.isnan(steps["test"].array("sample_weights"))
+        ):
+            yield "Between subjects, the samples of each counted as one replicate, by their mean."
         if steps["test"].has("outlying_cells") and (
             aside := np.count_nonzero(steps["test"].array("outlying_cells"))
         ):
