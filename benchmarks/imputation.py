@@ -265,6 +265,53 @@ def designs(data: Path) -> None:
     print_table(["design", "RMSE", "KNNImputer", "MinDet", "half-minimum", "coverage"], rows())
 
 
+def small(data: Path, repeats: int = 8) -> None:
+    """Tiny matrices and panels. Each feature's errors are divided by its sd."""
+    hela, rng = complete_rows(data, "HeLa"), np.random.default_rng(7)
+
+    def some_of_hela(rows: int, columns: int) -> np.ndarray:
+        return rng.permutation(rng.permutation(hela)[:rows], axis=1)[:, :columns]
+
+    def panel(rows: int, columns: int) -> np.ndarray:
+        x = rng.normal(size=(rows, 2)) @ rng.normal(size=(2, columns))
+        return (x + rng.normal(3, 0.4, x.shape)) * 10 ** rng.uniform(-2, 3, (rows, 1))
+
+    def errors(x: np.ndarray) -> list[float]:
+        trial = Trial(x, rng.random(x.shape) < 0.15, fewest_left=2)
+        given, sd = trial.given, trial.truth.std(axis=1, keepdims=True)
+        mean = np.nanmean(given, axis=1, keepdims=True)
+        scaled = with_sklearn("iterative", (given - mean) / sd)[0] * sd + mean
+        fills = (aw.impute(given).completed, mean, scaled)
+        return [np.mean(((one - trial.truth) / sd)[trial.hidden] ** 2) for one in fills]
+
+    cases = [("HeLa", some_of_hela, shape) for shape in ((8, 6), (12, 12), (30, 6))]
+    cases += [("panel", panel, shape) for shape in ((12, 12), (12, 100), (60, 20))]
+    rows = (
+        (name, shape, *np.sqrt(np.mean([errors(make(*shape)) for _ in range(repeats)], axis=0)))
+        for name, make, shape in cases
+    )
+    print_table(["matrix", "shape", "RMSE", "row means", "IterativeImputer, scaled"], rows)
+
+
+def new_samples(data: Path) -> None:
+    """Every fifth sample is filled by a model of the others, and by a fit of all."""
+
+    def rows():
+        for name in ("ESR", "Spellman", *PROTEOMES, "octane", "glass"):
+            x = complete_rows(data, name)[:2000] if name != "Spellman" else values_of(data, name)
+            is_new = np.arange(x.shape[1]) % 5 == 2
+            trial = Trial(x, (np.random.default_rng(1).random(x.shape) < 0.1) & is_new)
+            completed = impute(trial.given, at_random=trial.hidden).completed
+            refitted = trial.score(completed)
+            model, new = impute(trial.given[:, ~is_new]), trial.given[:, is_new]
+            filled = model.impute(new, axis="columns", at_random=trial.hidden[:, is_new])
+            completed = completed.copy()
+            completed[:, is_new] = filled.completed
+            yield name, trial.score(completed), refitted
+
+    print_table(["matrix", "score by the model", "score by a new fit"], rows())
+
+
 def pooled_p_values(draws: list[np.ndarray], half: int) -> np.ndarray:
     """Two-sample t tests pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."""
     left, right = np.split(np.array(draws), [half], axis=2)
@@ -398,6 +445,8 @@ if __name__ == "__main__":
         accuracy,
         censoring,
         designs,
+        small,
+        new_samples,
         uncertainty,
         paper,
         scale,

@@ -1,20 +1,11 @@
 """Declares the plugin bayes-spectral. The algorithm is imported only when it is run.
 
-The matrix is turned so that it is tall. Each row x is then a draw from one Student t,
+Each row x of the matrix, or of its transpose, is a draw from one Student t,
 
     x | s ~ N(mean, s * covariance),    1 / s ~ Gamma(tail / 2, tail / 2),
 
-and its cells go missing as `arraywise_plugins.missingness` describes. The fit maximises the sum
-over rows of log P(observed values, pattern of gaps), with the missing values integrated out, plus
-the log of the priors. A fill is the mean of a gap given the row's values and its gaps.
-
-    covariance/     the form in which the covariance is free, but for a ridge; fitted by EM
-    factors/        the form loadings @ loadings.T + noise; fitted by variational Bayes
-    censoring.py    detection limits in both forms;  absences.py: gaps that fill a block or group
-    refinements/    shifts for what one Student t misses
-    selection.py    held-out cells choose the form and weigh the shifts;  calibration.py: the sd
-    predictor.py    the finished model;  new_columns.py: new samples;  formats/: as it is saved
-    truncated.py    the loop of "Noise and nonlinearities in high-throughput data";  rank.py
+and its cells go missing as `arraywise_plugins.missingness` describes. docs/imputation.md has the
+objective, the two forms of the covariance, the references and a map of these files.
 """
 
 from collections.abc import Iterable

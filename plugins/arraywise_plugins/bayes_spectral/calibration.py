@@ -117,13 +117,19 @@ class HeldOut(NamedTuple):
         own, other = trust @ self.errors**2, trust @ refined.errors_with(weights) ** 2
         return bool(own < other * (_SIMPLICITY + _LUCK / (len(trust) + _LUCK)))
 
-    def calibrate(self, weights: Mapping[str, Floats], gross: float) -> Calibration:
-        """What makes intervals cover, by a gamma regression of the squared standard errors."""
+    def calibrate(
+        self, weights: Mapping[str, Floats], final: "HeldOut", gross: float
+    ) -> Calibration:
+        """What makes intervals cover, by a gamma regression of the squared standard errors.
+
+        `final` has the same cells under the final fit, which has seen them. Its variances alone
+        would give intervals that are too wide, and those of the first fit too narrow.
+        """
         errors, count = self.errors_with(weights), len(self.errors)
         if not errors.any():
             return Calibration(1.0, np.zeros(2), 0.5**count, 1.0)
-        squares = errors**2 / self.variance
-        design, prior = np.vstack([np.ones(count), self.covariates]), np.diag(_PRIOR_SD**-2)
+        squares = errors**2 / (np.sqrt(self.variance) * np.sqrt(final.variance))
+        design, prior = np.vstack([np.ones(count), final.covariates]), np.diag(_PRIOR_SD**-2)
         # Heavy tails make a squared error about twice as variable as a normal one's.
         inverse, typical = np.linalg.inv(design @ design.T / 4 + prior), _typical(squares)
         logs = np.zeros(3)
@@ -131,9 +137,9 @@ class HeldOut(NamedTuple):
             ratios = np.minimum(squares / typical * np.exp(-logs @ design), _LARGEST_SQUARE)
             logs += np.clip(inverse @ (design @ (ratios - 1) / 4 - prior @ logs), -0.5, 0.5)
         # As a Student t allows for an estimated variance.
-        factor = _typical(squares * np.exp(-logs[1:] @ self.covariates)) * (1 + 4 / (count + 4))
+        factor = _typical(squares * np.exp(-logs[1:] @ final.covariates)) * (1 + 4 / (count + 4))
         found = Calibration(max(factor, 1e-6), logs[1:], 0.5**count, 1.0)
-        ratio = np.mean(errors**2 + gross) / found.apply(self.variance, self.covariates).mean()
+        ratio = np.mean(errors**2 + gross) / found.apply(final.variance, final.covariates).mean()
         return found._replace(error_factor=(count * ratio + _PRIOR_CELLS) / (count + _PRIOR_CELLS))
 
 

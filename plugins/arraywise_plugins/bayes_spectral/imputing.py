@@ -37,6 +37,7 @@ from arraywise_plugins.missingness.blocks import from_labels
 # In a panel of assays, a quarter of the pairs of features differ in spread by this factor; on the
 # log scale it is about 3. Past this many features, turning the matrix would be slow.
 _MIXED_UNITS, _MOST_FEATURES_IN_PANEL = 10.0, 16_384
+_SHORTEST_SPECTRUM = 64
 
 
 def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> Imputation:
@@ -124,13 +125,14 @@ def draw(model: Model, matrix: Matrix, count: int, context: Context) -> Floats:
 def _is_panel(matrix: Matrix) -> bool:
     """Whether each feature has units of its own. Only columns get a mean and a noise in theirs.
 
-    Each is compared with the next, as a spectrum varies in spread too, but smoothly.
+    A spectrum varies in spread too, but smoothly, so each of many is compared with the next.
     """
     if matrix.shape[0] > _MOST_FEATURES_IN_PANEL:
         return False
     values = Sample.of(matrix, sample_rows(matrix.shape[0], 256)).values
     spreads = np.nanstd(values[np.count_nonzero(~np.isnan(values), axis=1) > 1], axis=1)
-    steps = np.abs(np.diff(np.log(spreads[spreads > 0])))
+    logs = np.log(spreads[spreads > 0])
+    steps = np.abs(logs - np.roll(logs, len(logs) // 2 if len(values) < _SHORTEST_SPECTRUM else 1))
     return len(steps) > 0 and bool(np.quantile(steps, 0.75) > np.log(_MIXED_UNITS))
 
 

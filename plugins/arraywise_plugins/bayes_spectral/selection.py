@@ -139,9 +139,11 @@ class _Fitter:
         reference, seed = View(fit.model, gaps), int(self.context.rng(1).integers(2**31))
         return Refinements.learn(reference, self.columns.units, seed, self.context), reference
 
-    def validate(self, fit: Fit, training: Sample, hidden: Ints, truth: Floats) -> HeldOut:
+    def validate(
+        self, fit: Fit, training: Sample, hidden: Ints, truth: Floats, refined: bool = False
+    ) -> HeldOut:
         shifts = {}
-        if self.options.effort == "default" and isinstance(fit, CovarianceFit):
+        if refined and isinstance(fit, CovarianceFit):
             refinements, reference = self.refine(fit, training)
             units = self.columns.units
             shifts = refinements.build(stacking.NAMES, fit.model, units, reference, self.context)
@@ -167,7 +169,7 @@ def fit(
     *rivals, final = fitter.fit_forms(training, *forms)
 
     context.progress("validating", 0.5)
-    held_out = fitter.validate(final, training, hidden, truth)
+    held_out = fitter.validate(final, training, hidden, truth, refined=not is_fast)
     weights = [held_out.weigh(names) for names in (stacking.NAMES, stacking.FOR_NEW_ROWS)]
     for factors in rivals:
         other = fitter.validate(factors, training, hidden, truth)
@@ -176,10 +178,12 @@ def fit(
 
     if isinstance(final, FactorFit) and share < 0.5 and given.size <= _CELLS_FOR_NEW_START:
         final = fitter.start_factors(sample, final.most_rank)
-    if not (is_fast and final.converged and len(hidden) < _SLIGHT_SHARE * share * given.size):
+    is_slight = len(hidden) < _SLIGHT_SHARE * share * given.size
+    if not (is_fast and is_slight and final.converged):
         fitter.run_on_all(final, matrix, sample)
+    stated = held_out if is_slight else fitter.validate(final, training, hidden, truth)
     gross, errors = gross_variance(given, sample.values, columns), held_out.errors_with(weights[0])
-    fitted, new = (Blend(chosen, held_out.calibrate(chosen, gross)) for chosen in weights)
+    fitted, new = (Blend(chosen, held_out.calibrate(chosen, stated, gross)) for chosen in weights)
     refinements = None
     if isinstance(final, CovarianceFit) and any(weights):
         refinements = fitter.refine(final, sample)[0]

@@ -98,7 +98,7 @@ class CovarianceFit:
             # A step is about the share observed of what is left to go. Under a limit, the column
             # with the fewest values has far to go from its start.
             least = max(1 - sums.gap_counts.max() / count, _LEAST_SHARE) if curve_fit else 1.0
-            self.converged = step < _TOLERANCE * min(share**2, least**1.5)
+            self.converged = step < _TOLERANCE * (1 - momentum / 2) * min(share**2, least**1.5)
             ahead = momentum * (scatter - previous[1])
             drift = momentum * (mean - previous[0])
             previous, last_step = (mean, scatter), step

@@ -84,7 +84,8 @@ class FactorFit:
         origin = np.full(size, columns.mean.mean()) if columns.share_units else None
         shared = (columns.units / columns.sd, origin)
         fit = cls(columns, empty, most_rank, is_rank_fixed, first_rounds, noise, *shared)
-        first_rank = min(most_rank, _FIRST_RANK, (min(sample.shape) + 1) // 2)
+        # With more than half as many components as columns, the noise could start at zero and stay.
+        first_rank = min(most_rank, _FIRST_RANK, max(min(sample.shape) // 2, 1))
         fit._grow(sample, most_rank if is_rank_fixed else first_rank, context)
         return fit
 

@@ -1,4 +1,4 @@
-"""A model as plain arrays. They describe the matrix turned so that it is tall.
+"""A model as plain arrays. They describe the matrix, or its transpose if `is_wide`.
 
 version_1.py and version_2.py declare the arrays, and import no kernel. saving.py reads and writes.
 """
