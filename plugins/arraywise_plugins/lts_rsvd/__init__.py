@@ -74,7 +74,7 @@ class LtsRsvd(Decomposer[LtsOptions]):
         return declarations.FORMATS[model.format_version]
 
     def working_memory(self, shape: tuple[int, int], options: LtsOptions, threads: int) -> int:
-        """A wide matrix has its values and residuals held side by side once more."""
+        """A wide matrix is held transposed as well."""
         short, long = sorted(shape)
         terms = min(options.rank or options.max_rank, short) + 2
         copies = 2.7 + (shape[1] > shape[0])

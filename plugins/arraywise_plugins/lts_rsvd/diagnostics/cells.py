@@ -4,7 +4,7 @@ Samples replicate each other if they have the same label, or if they are `mates`
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from arraywise_plugins.lts_rsvd.diagnostics.distances import flag_cells
 from arraywise_plugins.lts_rsvd.diagnostics.groups import SHARED, row_quantiles
 from arraywise_plugins.lts_rsvd.diagnostics.mates import Mates
 from arraywise_plugins.lts_rsvd.spread import row_medians
+
+Reader: TypeAlias = Callable[[Block], tuple[Floats, Floats]]
+"""Gives the values of a block of features, and their standardised residuals."""
 
 # A feature follows the groups if its variance within them is at most this share of the whole.
 _WITHIN_GROUPS = 0.3
@@ -25,8 +28,7 @@ class CellFlags(NamedTuple):
 
 
 class CellRule(NamedTuple):
-    read: Callable[[Block], tuple[Floats, Floats]]
-    """Gives the values of a block, and their standardised residuals."""
+    read: Reader
     cutoff: float
     mates: Mates
     groups: list[Ints]

@@ -1,17 +1,16 @@
 """The diagnostics of a converged fit, brought together. From here on, rows are features."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from arraywise_core import Array, Block, Bools, Context, Findings, Floats, Ints, Matrix
+from arraywise_core import Array, Block, Bools, Context, Findings, Floats, Ints, Matrix, RowBlocks
 from arraywise_core.matrix import Axis
 from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation.blocks import AxisFit
 from arraywise_plugins.lts_rsvd.diagnostics import groups, minorities, reasons
-from arraywise_plugins.lts_rsvd.diagnostics.cells import CellFlags, CellRule
+from arraywise_plugins.lts_rsvd.diagnostics.cells import CellFlags, CellRule, Reader
 from arraywise_plugins.lts_rsvd.diagnostics.distances import (
     Distances,
     measure,
@@ -123,12 +122,10 @@ class Verdict:
             samples.fit.scale / samples.allowance / samples.distances.orthogonal_cutoff, 1
         )
         excess[samples.is_left_out] = 1
-        read: Callable[[Block], tuple[Floats, Floats]]
         if tall.is_transposed:
             tall.blocks.assign(excess=excess)
             residuals = tall.blocks.collect(_sample_residuals, row_shape=(matrix.shape[0],)).T
-            both = Matrix(np.concatenate([matrix.values, residuals], axis=1))
-            blocks, read = context.row_blocks(both), _halves
+            blocks, read = _side_by_side(matrix, residuals, context)
         else:
             residuals = tall.blocks.collect(_residuals, excess, row_shape=(len(excess),))
             blocks, read = tall.blocks, partial(_with_residuals, excess)
@@ -243,7 +240,7 @@ def _for_gaps(freedom: Floats) -> Floats:
     return factors
 
 
-def _residuals(block: Block, excess: Floats) -> Floats:
+def _residuals(block: Block, excess: Floats | float) -> Floats:
     residuals: Floats = block.state["residuals"] * excess
     return residuals
 
@@ -252,8 +249,18 @@ def _sample_residuals(block: Block) -> Floats:
     return _residuals(block, block.state["excess"][:, None])
 
 
-def _with_residuals(excess: Floats, block: Block) -> tuple[Floats, Floats]:
+def _with_residuals(excess: Floats | float, block: Block) -> tuple[Floats, Floats]:
     return block.values, _residuals(block, excess)
+
+
+def _side_by_side(matrix: Matrix, residuals: Floats, context: Context) -> tuple[RowBlocks, Reader]:
+    """Blocks of features with their residuals. A lazy array can reach them only as values."""
+    if not isinstance(residuals, np.ndarray):
+        both = Matrix(np.concatenate([matrix.values, residuals], axis=1))
+        return context.row_blocks(both), _halves
+    blocks = context.row_blocks(matrix)
+    blocks.assign(residuals=residuals)
+    return blocks, partial(_with_residuals, 1.0)
 
 
 def _halves(block: Block) -> tuple[Floats, Floats]:
