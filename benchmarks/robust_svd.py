@@ -113,13 +113,18 @@ def accuracy(_: Path) -> None:
                 max(d.error(ours(d.x, center=center)) / d.oracle(center == "row") for d in draws)
                 for center in ("row", "none")
             ]
+            chosen = [aw.robust_svd(d.x) for d in draws]
+            worst.append(
+                max(d.error(fit.fitted) / d.oracle() for d, fit in zip(draws, chosen, strict=True))
+            )
             # A shifted minority is a component of its own.
             expected = RANK + (case.get("kind") == "shifted")
-            ranks = sum(aw.robust_svd(d.x).rank == expected for d in draws)
+            ranks = sum(fit.rank == expected for fit in chosen)
             yield [name, *(f"{ratio:.3f}" for ratio in worst), "1.05", f"{ranks} of {len(draws)}"]
 
     print("Error over the oracle's, 2000 x 90 with 15% gaps, worst of 5 draws.\n")
-    print_table(["data", "row centre", "no centre", "target", "rank recovered"], rows())
+    header = ["data", "row centre", "no centre", "rank chosen", "target", "rank recovered"]
+    print_table(header, rows())
     thin = [plant((2000, 12), cells=0.1, gaps=0.1, seed=seed) for seed in range(10)]
     table = []
     for center in ("row", "none"):
@@ -158,6 +163,52 @@ def experiments(_: Path) -> None:
     print_table(
         ["fitted samples", "flagged (stated 0.5%)"],
         ([n, f"{np.mean([flagged(n, seed) for seed in range(5)]):.1%}"] for n in (8, 16, 60)),
+    )
+
+
+def backgrounds(data: Path) -> None:
+    hela = np.log2(load(data, "prot_hela_pimms").to_numpy())
+    real = {"HeLa": hela}
+    real |= {name: load(data, name).to_numpy() for name in ("gasch2000_stress", "ecoli_precise")}
+
+    def some(x: np.ndarray, samples: int, rng: np.random.Generator) -> np.ndarray:
+        x = x[:, rng.choice(x.shape[1], samples, replace=False)]
+        return rng.permutation(x[~np.isnan(x).any(axis=1)])[:2000]
+
+    def left(x: np.ndarray, samples: int, treated: int, features: int, seed: int) -> float:
+        rng = np.random.default_rng(seed)
+        x, change = some(x, samples, rng), np.zeros((features, samples))
+        change[:, :treated] = rng.choice([-3, 3], (features, 1)) * rng.uniform(
+            0.5, 1.5, (features, 1)
+        )
+        x[:features] += change
+        removed = (x - aw.robust_svd(x).cleaned)[:features]
+        return 1 - np.vdot(removed, change) / np.vdot(change, change)
+
+    designs = ((8, 2, 50), (12, 3, 30), (20, 2, 30), (40, 2, 15))
+    print("What cleaned keeps of an eightfold change, without groups: median and worst of 5.\n")
+    table = []
+    for name, x in real.items():
+        kept = [[left(x, *design, seed) for seed in range(5)] for design in designs]
+        table.append([name, *(f"{np.median(k):.0%}, {min(k):.0%}" for k in kept)])
+    print_table(["", *(f"{m} features in {k} of {n}" for n, k, m in designs)], table)
+
+    def accused(groups: int, size: int, seed: int) -> tuple[bool, bool]:
+        rng, labels = np.random.default_rng(seed), np.repeat(list("abcd"[:groups]), size)
+        x = some(hela, groups * size, rng)
+        changes = rng.normal(0, 2, (len(x), groups)) * (rng.random((len(x), groups)) < 0.05)
+        y = x + np.repeat(changes, size, axis=1)
+        y[:, [0, size]] = y[:, [size, 0]]
+        false, true = (aw.robust_svd(z, groups=labels).column_reason for z in (x, y))
+        return "unlike its group" in false, "unlike its group" in true[[0, size]]
+
+    print("Fits to HeLa runs that flag a swap, of 25.\n")
+    print_table(
+        ["design", "labels that mean nothing", "planted groups and a swap"],
+        (
+            [f"{groups} x {size}", *np.sum([accused(groups, size, s) for s in range(25)], axis=0)]
+            for groups, size in ((2, 3), (2, 6), (4, 3))
+        ),
     )
 
 
@@ -209,7 +260,7 @@ def speed(_: Path) -> None:
     (_, large_memory), large_seconds = timed(lambda: peak_memory(lambda: ours(large)))
     table = [
         ["numpy's thin SVD", plain, "", ""],
-        ["lts-rsvd, rank 3", seconds, f"{seconds / plain:.1f}x the SVD", "5x"],
+        ["lts-rsvd, rank 3", seconds, f"{seconds / plain:.1f}x the SVD", "2x"],
         ["lts-rsvd, rank chosen", choosing, f"{choosing / plain:.1f}x the SVD", ""],
         ["ten times the rows", large_seconds, f"{large_seconds / seconds:.1f}x the time", "10x"],
         ["added memory", "", f"{memory / small.x.nbytes:.1f}x the matrix", "5x"],
@@ -224,6 +275,26 @@ def speed(_: Path) -> None:
         )
     print(f"{LARGE[0]} x {LARGE[1]} with 10% bad cells, 5% shifted samples and 15% gaps.\n")
     print_table(["", "seconds", "ratio", "target"], table)
+
+
+def shapes(_: Path) -> None:
+    def row(shape: tuple[int, int], rank: int | None, **damage: float) -> list[object]:
+        x, repeats = plant(shape, **damage).x, 20 if shape[0] < 1000 else 3
+        plain = timed(partial(np.linalg.svd, np.nan_to_num(x), full_matrices=False), repeats)[1]
+        seconds = timed(partial(aw.robust_svd, x, rank=rank), repeats)[1]
+        described = ", ".join(f"{share:.0%} {name}" for name, share in damage.items())
+        return [f"{shape[0]} x {shape[1]}", described, rank or "chosen", seconds, seconds / plain]
+
+    table = [row(shape, None, gaps=0.1) for shape in ((60, 12), (80, 14), (100, 10))]
+    table += [
+        row((12000, 150), RANK, gaps=0),
+        row((12000, 150), RANK, gaps=0.1, cells=0.02),
+        row((12000, 150), RANK, gaps=0.15, cells=0.1, samples=0.05),
+        row((12000, 150), None, gaps=0.7),
+        row((400_000, 24), None, gaps=0.1),
+        row((1700, 1700), None, gaps=0.3),
+    ]
+    print_table(["shape", "gaps, and what is bad", "rank", "seconds", "over numpy's SVD"], table)
 
 
 def flags(_: Path) -> None:
@@ -284,7 +355,9 @@ if __name__ == "__main__":
         {
             "accuracy": accuracy,
             "experiments": experiments,
+            "backgrounds": backgrounds,
             "speed": speed,
+            "shapes": shapes,
             "flags": flags,
             "real": real,
             "breakdown": partial(breakdown, (2000, 90), ["PcaHubert", "MacroPCA"]),

@@ -62,7 +62,7 @@ def test_thin_matrices_are_near_the_oracle_too():
     draws = [contaminated((2000, 12), cells=0.1, gaps=0.1, seed=seed) for seed in range(4)]
     fits = [aw.robust_svd(data.x, center="none") for data in draws]
     errors = [data.error(fit.fitted) for data, fit in zip(draws, fits, strict=True)]
-    assert np.linalg.norm(errors) < 1.15 * np.linalg.norm([data.oracle_error() for data in draws])
+    assert np.linalg.norm(errors) < 1.1 * np.linalg.norm([data.oracle_error() for data in draws])
 
 
 @pytest.mark.parametrize("seed", range(1, 5))

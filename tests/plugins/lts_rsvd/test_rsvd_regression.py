@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from arraywise_core import Matrix
 from arraywise_engine.threads import ThreadExecutor
 from arraywise_plugins.lts_rsvd import LtsOptions, project, spread
-from arraywise_plugins.lts_rsvd.alternation import kernels
+from arraywise_plugins.lts_rsvd.alternation import algebra, kernels
 from arraywise_plugins.lts_rsvd.alternation.basis import COST, design_of, halves, with_level
 from arraywise_plugins.lts_rsvd.start.growth import robust_start
 from arraywise_plugins.lts_rsvd.tall import Tall
@@ -44,6 +44,16 @@ def test_residuals_are_those_of_leaving_each_cell_out(rank):
         residual = y[0, cell] - row @ np.linalg.lstsq(design, y[0, others])[0]
         variance = 1 + row @ np.linalg.solve(design.T @ design, row)
         assert residuals[0, cell] == pytest.approx(residual / np.sqrt(variance), rel=1e-5)
+
+
+@pytest.mark.parametrize("is_centred", [False, True])
+def test_markers_are_made_orthonormal_even_if_they_have_fallen_together(is_centred):
+    rng = np.random.default_rng(0)
+    markers, share = rng.normal(size=(9, 4)), rng.dirichlet(np.ones(9))
+    markers[:, 2] = markers[:, 0] - markers[:, 1]
+    unit, factors = algebra.orthonormalised(markers, share, is_centred)
+    np.testing.assert_allclose((unit.T * share) @ unit, np.eye(4), atol=1e-12)
+    np.testing.assert_allclose(unit @ factors, markers - share @ markers * is_centred, atol=1e-12)
 
 
 def test_the_consistency_factors():
