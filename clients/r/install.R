@@ -23,7 +23,7 @@ if (length(absent(arguments[3]))) {
 
 # Only a built package has its vignette, which is run on a private server.
 source <- normalizePath("clients/r")
-if (rmarkdown::pandoc_available()) {
+if (!length(absent("rmarkdown")) && rmarkdown::pandoc_available()) {
   Sys.setenv(ARRAYWISE_COMMAND = arguments[1], R_LIBS = paste(.libPaths(), collapse = ":"))
   Sys.unsetenv("ARRAYWISE_SERVER")
   setwd(tempdir())

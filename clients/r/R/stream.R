@@ -181,7 +181,10 @@ read_chunk <- function(stream, type, most) {
   if (size < 1 || size != round(size) || size > most) {
     stream$fail("a chunk does not fit its array")
   }
-  if (type == "logical") as.logical(stream$read("raw", size)) else nan_to_na(stream$read(type, size))
+  if (type == "logical") {
+    return(as.logical(stream$read("raw", size)))
+  }
+  nan_to_na(stream$read(type, size))
 }
 
 nan_to_na <- function(cells) {
