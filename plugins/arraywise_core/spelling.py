@@ -62,7 +62,7 @@ def respelled(text: str, request: Request, options: Collection[str]) -> str:
     kept = [re.escape(name) for name in own if name in text]
     sentences, is_absent, position = [""], [False], 0
     for found in re.finditer("|".join([*kept, QUOTED, _MARKED, _SENTENCE_END]), text):
-        part = _part(found, request.client, options) if found["name"] else found[0]
+        part = _part(found, request, options) if found["name"] else found[0]
         sentences[-1] += text[position : found.start()] + (part or "")
         is_absent[-1] |= part is None
         position = found.end()
@@ -73,13 +73,15 @@ def respelled(text: str, request: Request, options: Collection[str]) -> str:
     return "".join(s for s, absent in zip(sentences, is_absent, strict=True) if not absent).rstrip()
 
 
-def _part(marked: re.Match[str], client: Client, options: Collection[str]) -> str | None:
+def _part(marked: re.Match[str], request: Request, options: Collection[str]) -> str | None:
     """None if the client lacks it."""
-    name = marked["name"]
+    name, client = marked["name"], request.client
     if marked["call"]:
         return _FUNCTIONS.get(name, {}).get(client, marked[0])
     if name in _ABSENT[client] and name not in options:
         return None
+    if marked["value"] and request.task == "apply" and name not in options:
+        return None  # a model keeps the options of its fit
     if marked["value"]:
         with suppress(ValueError, SyntaxError):
             return spelled_option(client, name, ast.literal_eval(marked["value"]))

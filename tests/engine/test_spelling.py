@@ -42,6 +42,7 @@ def test_advice_that_a_client_cannot_follow_is_left_out():
     note = "Row 'a. b' is low. Mark its gaps in `at_random`. Or set `k=2`."
     assert shown(note, "shell") == "Row 'a. b' is low. Or set --k 2."
     assert shown(note, "r") == "Row 'a. b' is low. Mark its gaps in at_random. Or set k = 2."
+    assert respelled(note, Request("apply", X, client="shell"), ["axis"]) == "Row 'a. b' is low."
 
 
 def test_users_text_stays_as_it_is():

@@ -221,7 +221,8 @@ class Iclust(ClassNamePrefixFeaturesOutMixin, ClusterMixin, _Estimator):  # type
             assign_all=self.assign_all,
         )
         self.labels_ = result.raw.arrays["labels"].values
-        self.membership_ = result.raw.arrays["membership"].values
+        membership = result.raw.arrays.get("membership")  # a vast one is left out
+        self.membership_ = None if membership is None else membership.values
         self.n_clusters_ = self._n_features_out = result.k
         self.model_ = result.model.raw
         return self

@@ -101,7 +101,7 @@ class Report:
             result.notes.append(
                 f"Low values go missing more often: about {censored:.0%} of the gaps are taken to "
                 f"be below their {'feature' if curve.per_feature else 'sample'}'s detection limit, "
-                "and are filled accordingly. To take all gaps as random, set censoring='none'."
+                "and are filled accordingly. To take all gaps as random, set `censoring='none'`."
             )
         self._add_absences(result, absences)
         if used and totals.gaps:
@@ -158,7 +158,7 @@ class Report:
         if not result.converged:
             most = self.options.max_iterations
             result.notes.append(
-                f"The fit had not settled at max_iterations={most}; raise that limit."
+                f"The fit had not settled at `max_iterations={most}`; raise that limit."
             )
         return result
 

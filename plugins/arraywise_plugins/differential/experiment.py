@@ -120,7 +120,7 @@ def _comparisons(names: list[str], options: DifferentialOptions) -> tuple[list[s
     elif len(names) * (len(names) - 1) // 2 > MOST_COMPARISONS:
         raise LimitError(
             f"{len(names)} groups make more than {MOST_COMPARISONS} pairs; choose with the "
-            "option pair or contrasts",
+            "option `pair` or `contrasts`",
             "groups",
         )
     else:

@@ -63,5 +63,5 @@ class DifferentialOptions(InputOptions):
     @model_validator(mode="after")
     def _one_way_to_compare(self) -> Self:
         if self.pair is not None and self.contrasts is not None:
-            raise ValueError("give pair or contrasts, not both")
+            raise ValueError("give `pair` or `contrasts`, not both")
         return self

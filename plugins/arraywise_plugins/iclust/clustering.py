@@ -147,7 +147,7 @@ def _described(
     if solution is None:
         found.notes.append(
             "No clusters were found: the items are no more grouped than chance makes them. "
-            "assign_all=True with k cuts them up regardless."
+            "`assign_all=True` with `k` cuts them up regardless."
         )
         found.arrays["level_labels"] = Array(np.empty((items, 0), int), ("row", "level"))
         for name, kind in (("k", int), ("mean_similarity", float), ("information", float)):
@@ -175,7 +175,7 @@ def _described(
     if is_together and (against := int((sign < 0).sum())):
         found.notes.append(
             f"Items that move in opposite directions share clusters: {against} run against the "
-            "rest of theirs, and have a sign of -1. opposite='apart' separates them."
+            "rest of theirs, and have a sign of -1. `opposite='apart'` separates them."
         )
     found.state = state_of(relations, support, labels, k, options)
     return found
@@ -211,9 +211,7 @@ def _add_fit(found: Clustering, solution: _Solution, options: IclustOptions) -> 
                 f"mean_similarity has a standard error of {error:.2g}."
             )
     if not found.converged:
-        found.notes.append(
-            f"Memberships still moved after max_sweeps = {options.max_sweeps} sweeps."
-        )
+        found.notes.append(f"Memberships still moved after `max_sweeps={options.max_sweeps}`.")
 
 
 def _notes_on_choices(
@@ -225,7 +223,7 @@ def _notes_on_choices(
         notes[-1] += " level_labels has coarser ones." if k > 2 else ""
     if left := int((labels < 0).sum()):
         notes.append(
-            f"{left} items belong to no cluster beyond chance. assign_all=True labels them too."
+            f"{left} items belong to no cluster beyond chance. `assign_all=True` labels them too."
         )
     if weak := int((p_value >= SIGNIFICANCE).sum()):
         notes.append(f"{weak} of the {k} clusters are no tighter than chance allows: see p_value.")

@@ -37,7 +37,7 @@ def check_size(
     if shape[0] > most:
         raise LimitError(
             f"{shape[0]} items are too many to compare in pairs: at most {most} would "
-            "fit the limit. Keep the most variable ones, or raise max_items if time allows",
+            "fit the limit. Keep the most variable ones, or raise `max_items` if time allows",
             "max_items",
         )
 
@@ -47,7 +47,7 @@ def usable_rows(values: Floats, k: int | None, is_profiles: bool = True) -> Bool
     if not usable.any():
         raise InputError(
             f"an item needs {FEWEST_VALUES} or more values to be related to others, and none has "
-            "that many; to cluster points in space, give distances with similarity='distance'",
+            "that many; to cluster points in space, give distances with `similarity='distance'`",
             "matrix",
         )
     if k is not None and k > usable.sum():

@@ -54,7 +54,7 @@ class Screen(Tool[ScreenOptions]):
         names, codes = group_codes(matrix, options.pair)
         if len(names) > 2:
             listed = ", ".join(map(repr, names))
-            raise InputError(f"choose two of the groups with the option pair: {listed}", "pair")
+            raise InputError(f"choose two of the groups with `pair`: {listed}", "pair")
         moments = call.context.row_blocks(matrix).map(_moments, codes)
         counts, means, squares = np.concatenate(moments, axis=2)
 

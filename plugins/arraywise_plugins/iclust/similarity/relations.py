@@ -73,7 +73,8 @@ class Relations:
         is_unsigned = kind == "information" and not options.normalize
         if is_unsigned and options.opposite == "apart":
             raise InputError(
-                "plain information has no sign: opposite='apart' needs normalize=True", "opposite"
+                "plain information has no sign: `opposite='apart'` needs `normalize=True`",
+                "opposite",
             )
         together = np.full(len(values), is_unsigned or options.opposite == "together")
         settings = centre is not None, options.is_exhaustive(len(values))

@@ -75,7 +75,9 @@ def contest_on(matrix: Matrix, options: CompareOptions, call: ToolCall) -> Conte
         f"{halved if size >= _FEWEST_VALUES_TO_HALVE else 'two samples of the items'}."
     ]
     if k is None:
-        notes.append("Each method chose its own k, which moves its score. Give k to hold it fixed.")
+        notes.append(
+            "Each method chose its own k, which moves its score. Give `k` to hold it fixed."
+        )
     return Contest(measure, True, trial, ("stability", *known, "k"), notes=notes)
 
 
