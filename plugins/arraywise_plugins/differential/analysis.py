@@ -154,7 +154,7 @@ def _test(
     gaps, is_low = None, options.censored
     if has_gaps.any() and is_low is None:
         is_low = are_low_values(units, observed, design)
-    if has_gaps.any() and is_low is not False:
+    if has_gaps.any() and is_low is not False and np.isfinite(observed.sd).all():
         gaps = Gaps.of(units, observed.sd, design)
     tests, lost = join(observed, gaps, design, None if options.censored else bool(is_low))
     outlying = _among(observed.outlying, rows)

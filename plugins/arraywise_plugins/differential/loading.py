@@ -57,7 +57,8 @@ class Loading:
         residuals = np.where(np.isnan(cells), np.nan, before.pulls)
         if len(cells) >= _FEWEST_FOR_MODE:
             return levels + sample_levels(residuals)
-        levels += np.nan_to_num(np.nanmedian(residuals, axis=0))
+        present = ~np.isnan(cells).all(axis=0)
+        levels[present] += np.nanmedian(residuals[:, present], axis=0)
         weights = ~np.isnan(cells) / (regression.fit(cells - levels).squares[:, None] + 1e-300)
         weights = np.minimum(weights, 2 * np.median(weights.max(axis=1)))
         levels += (regression.fit(cells - levels).pulls * weights).sum(axis=0) / (
