@@ -105,7 +105,8 @@ def _drift(
     The prior is centred on `blur`. That rests on the factors' strengths, which few replicates
     measure poorly, so the rows may overrule it either way.
     """
-    amounts, even = np.meshgrid(np.geomspace(1, 1 + max(most, blur), 10) - 1, [0, 0.5, 1])
+    amounts, even = np.meshgrid(np.geomspace(1, 1 + max(most, blur), 16) - 1, [0, 0.5, 1])
+    even = even * (1 - np.minimum(blur / (amounts + 1e-12), 1))  # blur is in each row's own scale
     relative = (amounts * (1 - even)).ravel()
     absolute = (amounts * even).ravel() * np.median(variance)
     widened = variance * (1 + relative[:, None]) + absolute[:, None]
