@@ -51,7 +51,7 @@ class Loading:
             return None
         values = self.counts.plentiful(self.values) if self.counts else self.values
         cells, levels = _fullest(values), sample_levels(values)
-        model = Model.of(np.column_stack([experiment.tested, np.ones(len(levels))]))
+        model = Model.of(np.hstack([experiment.members, experiment.sides]))
         regression = Regression(model, Noise.independent(len(levels)))
         before = regression.fit(cells - levels)
         residuals = np.where(np.isnan(cells), np.nan, before.pulls)
