@@ -85,7 +85,9 @@ class Scales(NamedTuple):
 def _scales(sums: Floats, scale: Floats, consistency: float) -> tuple[Floats, ...]:
     found = np.empty(sums.shape)
     for i in range(len(scale)):
-        freedom, capped, kept, squares = sums[0, i], sums[1, i], sums[2, i], sums[3, i]
+        freedom, kept = sums[0, i], sums[2, i]
+        # Rounding in a singular regression can leave these below zero.
+        capped, squares = max(sums[1, i], 0.0), max(sums[3, i], 0.0)
         # Where most cells are lost the scale is too small, and the share kept tells by how much.
         unseen = CAP * (max(LEAST_KEPT * freedom / (kept + 1), 1.0) ** 2 - 1)
         found[0, i] = scale[i] * np.sqrt(squares / max(kept, 1e-9) / consistency + unseen)

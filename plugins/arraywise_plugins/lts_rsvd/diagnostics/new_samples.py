@@ -19,8 +19,10 @@ from arraywise_plugins.lts_rsvd.spread import CAP, LEAST_VARIATION, median
 from arraywise_plugins.lts_rsvd.tall import pick
 
 _FOLDS = 8
-# What is cross-validated: enough features for a mean
-# square, and enough samples that a fit to them is much like the fit to all.
+# Of the trace of a Gram matrix.
+_ROUNDING = 1e-16
+# What is cross-validated: enough features for a mean square, and enough samples that a fit to them
+# is much like the fit to all.
 _MOST_FEATURES, _FEWEST_SAMPLES, _SAMPLES_FOR_EACH_TERM = 1000, 48, 10
 
 
@@ -153,6 +155,7 @@ def cross_validate(
     growth, squared_scores = np.ones(count), np.zeros(count)
     if count < 3:
         return HeldOut(growth, squared_scores)
+    least = max(_ROUNDING * np.trace(gram), 1e-100)
 
     def fitted_to(train: Floats) -> tuple[Floats, Floats]:
         """The mean squared standardised residual and the squared score distance of every sample."""
@@ -161,13 +164,13 @@ def cross_validate(
         products = centring.T @ gram @ centring
         variances, vectors = np.linalg.eigh(products * np.outer(train, train))
         terms = slice(count - max(min(rank, size - 1 - has_row_level), 0), count)
-        variances, vectors = np.maximum(variances[terms], 1e-100), vectors[:, terms]
+        variances, vectors = np.maximum(variances[terms], least), vectors[:, terms]
         scores = products @ vectors / variances
         squares = used * (values @ (centring - centring @ vectors @ scores.T)) ** 2
         leverage = np.vecdot(scores, scores)
         free = np.maximum(1 - train * (leverage + has_row_level / size), 1e-6)
         sums, freedom = squares @ train, used @ (free * train)
-        typical = median(sums / np.maximum(freedom, 1e-6)) + 1e-100
+        typical = median(sums / np.maximum(freedom, 1e-6)) + least / values.size
         noise = (sums + prior_freedom * typical) / (freedom + prior_freedom)
         return (1 / noise) @ squares / free, leverage * (size - has_row_level)
 
