@@ -87,3 +87,5 @@ class Clustering(Findings):
     membership: "Floats | csr_array"
     """Items by clusters; each row sums to 1, or for an item in no cluster is all NaN, or if sparse
     empty. Where there are no clusters, it has no columns."""
+    profiles: Floats | None = None
+    """The matrix as it was clustered, if the plugin corrected it. The summaries then use this."""

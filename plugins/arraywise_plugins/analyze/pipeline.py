@@ -299,7 +299,13 @@ def _test(analysis: Analysis) -> Result:
 
 
 def _cluster(analysis: Analysis) -> Result:
+    from arraywise_plugins.iclust.nuisance import less_levels
+
     enough = analysis.seen.sum(axis=1, keepdims=True) >= analysis.fewest_to_cluster
     if not enough.any():
         raise InputError(f"no feature has {analysis.fewest_to_cluster} values", "matrix")
-    return analysis.run("cluster", np.where(enough, analysis.values, np.nan), "none")
+    values, rows = np.full(analysis.given.shape, np.nan), enough[:, 0]
+    values[rows] = analysis.call.to_scale(analysis.given.values)[rows]
+    if analysis.levels is not None:
+        values[rows] = less_levels(values[rows], analysis.levels)
+    return analysis.run("cluster", values, "none")

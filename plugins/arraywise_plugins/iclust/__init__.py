@@ -184,6 +184,15 @@ class _Iclust(Clusterer[IclustOptionsT]):
         yield Stored("opposite_thresholds", "profile", high=inf, may_be_empty=True)
         yield Stored("thresholds", "profile", low=-inf, may_be_empty=True)
         yield Stored("by_information", "", "boolean")
+        if "nuisance/batches" in model.arrays:
+            last = model.arrays["input/kept_columns"].size
+            yield Stored("nuisance/batches", "column", "integer", low=0, high=last)
+            yield Stored("nuisance/groups", "column", "integer", low=0, high=last)
+        if "nuisance/levels" in model.arrays:
+            yield Stored("nuisance/abundances", "stratum")
+            yield Stored("nuisance/levels", "stratum column")
+        if "nuisance/weights" in model.arrays:
+            yield Stored("nuisance/weights", "column", low=1e-100, high=1)
 
     def working_memory(self, shape: tuple[int, int], options: IclustOptions, threads: int) -> int:
         # What does not grow with the items was measured at up to 5 MiB.

@@ -21,6 +21,7 @@ from arraywise_plugins.iclust.evidence.offers import offers
 from arraywise_plugins.iclust.evidence.samples import FOREIGN_VARIANCE
 from arraywise_plugins.iclust.evidence.support import Support
 from arraywise_plugins.iclust.limits import FEWEST_VALUES
+from arraywise_plugins.iclust.nuisance import Nuisance
 from arraywise_plugins.iclust.search.pieces import numbered
 from arraywise_plugins.iclust.similarity.profiles import Profiles
 from arraywise_plugins.iclust.similarity.relations import Relations
@@ -143,7 +144,9 @@ def _shares(clusters: Ints, evidence: Floats, k: int) -> csr_array:
 def _of_features(model: Model, new: Floats) -> _Evidence:
     stored = model.arrays
     exhaustive = len(stored["profiles"]) <= _MOST_PROFILES_COMPARED
-    profiles = Profiles.of(new, bool(stored["by_information"]), exhaustive)
+    profiles = Profiles.of(
+        Nuisance.stored(stored).removed(new), bool(stored["by_information"]), exhaustive
+    )
     means = profiles.alike(stored["profiles"])
     for listed, signed in offers(profiles, np.arange(len(new)), means):
         is_opposite = -signed >= stored["opposite_thresholds"][listed]

@@ -13,13 +13,15 @@ from arraywise_plugins.iclust.arrays import Singles, members_of
 from arraywise_plugins.iclust.assignment import state_of
 from arraywise_plugins.iclust.edges import edges
 from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE
-from arraywise_plugins.iclust.evidence.outliers import aberrant_samples
+from arraywise_plugins.iclust.evidence.samples import set_apart
 from arraywise_plugins.iclust.evidence.stability import stability
 from arraywise_plugins.iclust.evidence.support import Support, support_of
 from arraywise_plugins.iclust.evidence.verdict import verdict
 from arraywise_plugins.iclust.levels import levels
 from arraywise_plugins.iclust.limits import FEWEST_VALUES, check_size, usable_rows
+from arraywise_plugins.iclust.nuisance import Nuisance
 from arraywise_plugins.iclust.search.restarts import Fit, best_fit, joined_to, partitions, refined
+from arraywise_plugins.iclust.search.sweeps import Similarity, State
 from arraywise_plugins.iclust.similarity.interactions import Interactions
 from arraywise_plugins.iclust.similarity.relations import Relations, kind_of
 
@@ -41,16 +43,23 @@ class _Solution(NamedTuple):
 
 def cluster(matrix: Matrix, options: IclustOptions, context: Context) -> Clustering:
     check_size(matrix.shape, options.k, options, context)
-    values, usable, aberrant = _usable(matrix.values, options)
+    values, usable, nuisance, aberrant = _usable(matrix, options)
     relations = Relations.of(values, options.k, options, context)
     del values
-    support = support_of(relations, options, context)
+    support = support_of(relations, options, context, nuisance)
     relations = relations.joining_opposites(support.ignoring_sign(options.k), context)
     solution = _solve(relations, support, options, context) if support.modules.max() >= 0 else None
+    if relations.around is not None and options.axis == "columns" and not _is_real(solution):
+        lone = _lone_samples(relations, support, options, context)
+        solution = lone if _is_real(lone) else solution
 
     rows = usable[relations.order]
     names = matrix.row_names or tuple(str(i + 1) for i in range(len(matrix.values)))
     found = _described(relations, support, solution, options, context)
+    if nuisance.state:
+        found.notes += nuisance.notes
+        found.state |= nuisance.state
+        found.profiles = nuisance.removed(matrix.values)
     if len(aberrant):
         found.notes.append(
             f"The clusters do not rest on {matrix.describe('columns', aberrant)}: nearly all "
@@ -79,19 +88,19 @@ def cluster(matrix: Matrix, options: IclustOptions, context: Context) -> Cluster
     return found
 
 
-def _usable(values: Floats, options: IclustOptions) -> tuple[Floats, Ints, Ints]:
-    """The rows that can be clustered, their places, and the samples that were made gaps."""
+def _usable(matrix: Matrix, options: IclustOptions) -> tuple[Floats, Ints, Nuisance, Ints]:
+    """The rows that can be clustered, their places, what was taken out of them, and the samples
+    that were made gaps."""
     are_profiles, aberrant = options.input_kind == "profiles", np.empty(0, np.int64)
-    usable = np.flatnonzero(usable_rows(values, options.k, are_profiles))
-    values = values[usable]
+    usable = np.flatnonzero(usable_rows(matrix.values, options.k, are_profiles))
+    values, nuisance = matrix.values[usable], Nuisance()
     if are_profiles and options.normalize and options.axis == "rows":
-        by_information = kind_of(options, values) == "information"
-        aberrant = np.flatnonzero(aberrant_samples(values, by_information))
+        nuisance, aberrant = Nuisance.of(matrix, values, kind_of(options, values) == "information")
     if len(aberrant):
         values[:, aberrant] = np.nan
         still = usable_rows(values, options.k, are_profiles)
         values, usable = values[still], usable[still]
-    return values, usable, aberrant
+    return nuisance.removed(values), usable, nuisance, aberrant
 
 
 def _solve(
@@ -110,7 +119,38 @@ def _solve(
                 refined(s, joined_to(k, modules, graph, s.exhaustive), options.max_sweeps)
             )
     fit = best_fit(s, starts, options.temperature, options.max_sweeps, context)
-    labels = np.full(len(support.modules), -1)
+    return _tested(relations, support, kept, (s, interactions), fit, options, context)
+
+
+def _is_real(solution: _Solution | None) -> bool:
+    return solution is not None and solution.p_values.min() < SIGNIFICANCE
+
+
+def _lone_samples(
+    relations: Relations, support: Support, options: IclustOptions, context: Context
+) -> _Solution | None:
+    """Links cannot set one sample apart, since each has the same weight of them. So where k was
+    given and the search found nothing real, the furthest samples are tried, each on its own."""
+    everyone = np.arange(len(relations.values))
+    if not 1 < (options.k or 0) < len(everyone):
+        return None
+    similarity = relations.similarity(everyone, context)
+    state = State.hard(similarity[0], set_apart(relations.values, (options.k or 0) - 1))
+    return _tested(
+        relations, support, everyone, similarity, Fit(state, 0.0, True), options, context
+    )
+
+
+def _tested(
+    relations: Relations,
+    support: Support,
+    kept: Ints,
+    similarity: tuple[Similarity, Interactions | None],
+    fit: Fit,
+    options: IclustOptions,
+    context: Context,
+) -> _Solution | None:
+    labels, (s, interactions) = np.full(len(support.modules), -1), similarity
     used, labels[kept] = np.unique(fit.state.labels, return_inverse=True)
     labels, p_values = verdict(relations, support, labels, options, context)
     if labels.max() < 0:

@@ -11,7 +11,7 @@ from arraywise_core.errors import InputError
 from arraywise_core.options import ClusterOptions, Options
 from arraywise_core.plugin import Clusterer
 from arraywise_engine import summaries
-from arraywise_engine.checks import of_type, put_back_all
+from arraywise_engine.checks import of_shape, of_type, put_back_all
 from arraywise_engine.enrichment import Annotations, enrichment
 from arraywise_engine.fitted_input import PREFIX, FittedInput, entry_of
 from arraywise_engine.selection import Selection, Window
@@ -43,7 +43,12 @@ def fit(
     labels, k = membership.labels, membership.shares.shape[1]
     if empty := k - len(np.unique(labels[labels >= 0])):
         notes.append(f"{empty} of the {k} clusters have no member.")
-    summary = _summary(items, labels, k, options, matrix, window)
+    described = items
+    if returned.profiles is not None:
+        described = replace(
+            items, values=of_shape("profiles", returned.profiles, items.shape, False)
+        )
+    summary = _summary(described, labels, k, options, matrix, window)
     core = membership.as_findings(window)
     arrays = core.arrays | put_back_all(window, summary.arrays | returned.arrays) | core.arrays
     if annotations is not None:

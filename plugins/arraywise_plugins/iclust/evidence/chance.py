@@ -3,6 +3,7 @@
 Chance is what the items do once their values are shuffled, so no distribution is assumed.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,8 +81,17 @@ class Chance(NamedTuple):
     """In the whole table, of which `profiles` may be a part."""
 
     @classmethod
-    def of(cls, values: Floats, profiles: Profiles, rng: np.random.Generator) -> "Chance":
-        """Each feature's values are shuffled among the samples. Its gaps stay where they are."""
+    def of(
+        cls,
+        values: Floats,
+        profiles: Profiles,
+        rng: np.random.Generator,
+        treated: Callable[[Floats], Floats],
+    ) -> "Chance":
+        """Each feature's values are shuffled among the samples. Its gaps stay where they are.
+
+        They are then `treated` as the features were, which leaves them as few degrees of freedom.
+        """
         drawn = values[_drawn(values.shape, rng)]
         gaps = np.isnan(drawn)
         mixed = np.take_along_axis(drawn, (rng.random(drawn.shape) + gaps).argsort(axis=1), axis=1)
@@ -91,7 +101,9 @@ class Chance(NamedTuple):
         is_tied = most_tied > 1
         arrangements = gammaln(profiles.rows.counts + 1) - gammaln(most_tied + 1)
         highest = np.where(is_tied, -ndtri_exp(-np.maximum(arrangements, np.log(2))), np.inf)
-        return cls(profiles, Profiles.of(drawn, profiles.binned is not None), highest, len(values))
+        return cls(
+            profiles, Profiles.of(treated(drawn), profiles.binned is not None), highest, len(values)
+        )
 
     def null(self, means: Profiles) -> Null:
         def ascending(some: slice) -> Singles:

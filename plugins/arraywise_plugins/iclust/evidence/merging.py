@@ -27,6 +27,9 @@ _NOISY, _NOTABLE_SHARE = 1.5, 0.03
 # A profile that correlates this well with another is part of a continuum.
 _SHADES_INTO = 0.5
 _PROBES = 8
+# Batches add a few directions to white noise. Real residuals stand clear of it in dozens.
+_STANDS_CLEAR, _MOST_SHARED, _MOST_WEIGHINGS = 1.15, 6, 5
+_FEWEST_SAMPLES, _MEMBERS_FOR_SAMPLE, _AMPLE_MEMBERS = 8, 3, 2000
 
 
 def merged(
@@ -114,6 +117,43 @@ def merged_without_noisy_samples(
         if labels.max() == earlier:
             break
     return labels
+
+
+def merged_without_shared_noise(profiles: Profiles, labels: Ints, rng: np.random.Generator) -> Ints:
+    """Merge again with the few directions weighed down in which all members stray from their
+    profiles. Unlabelled batches are such directions, and cut every module along them."""
+    for _ in range(_MOST_WEIGHINGS):
+        if labels.max() < 1 or (weighing := _against_shared_noise(profiles, labels)) is None:
+            break
+        unit = profiles.rows
+        means = np.nan_to_num(Members.of(profiles, np.ones(len(labels))).sums(labels).means)
+        # A gap would carry its share of those directions into the other samples.
+        filled = np.where(unit.gaps, means[labels], unit.standardised())
+        profiles = profiles.alike(np.where(unit.gaps, np.nan, filled @ weighing))
+        labels = merged(profiles, labels, rng)[0]
+    return labels
+
+
+def _against_shared_noise(profiles: Profiles, labels: Ints) -> Singles | None:
+    """If the residuals are white noise but for a few directions: what brings those down."""
+    members, rows = Members.of(profiles, np.ones(len(labels))), np.flatnonzero(labels >= 0)
+    samples = members.scores.shape[1]
+    if samples < _FEWEST_SAMPLES or len(rows) < _MEMBERS_FOR_SAMPLE * samples:
+        return None
+    rows = rows[:: -(-len(rows) // (_AMPLE_MEMBERS + _MEMBERS_FOR_SAMPLE * samples))]
+    own, means = members.take(rows), np.nan_to_num(members.sums(labels).means)[labels[rows]]
+    means *= own.seen
+    slopes = (own.scores * means).sum(axis=1) / np.maximum((means**2).sum(axis=1), 1e-9)
+    residuals = (own.scores - slopes[:, None] * means).astype(float)
+    variances, directions = (part[..., ::-1] for part in np.linalg.eigh(residuals.T @ residuals))
+    # The edge of what white noise gives (Marchenko and Pastur, 1967), with some room.
+    usual = max(np.median(variances), 1e-9)
+    count = np.sum(variances > _STANDS_CLEAR * usual * (1 + np.sqrt(samples / len(rows))) ** 2)
+    if not 0 < count <= min(samples // 4, _MOST_SHARED):
+        return None
+    # The pieces were cut along these directions, and show only part of the variance there.
+    lost, shared = 1 - usual / variances[:count], directions[:, :count]
+    return np.asarray(np.eye(samples) - shared * lost @ shared.T, np.float32)
 
 
 def _variances_about_profiles(profiles: Profiles, labels: Ints) -> Floats:

@@ -20,6 +20,7 @@ from arraywise_plugins.iclust.evidence.merging import (
     has_opposite,
     merged,
     merged_without_noisy_samples,
+    merged_without_shared_noise,
     stands_alone,
 )
 from arraywise_plugins.iclust.evidence.offers import offers
@@ -85,6 +86,7 @@ def find_modules(
     # Tested first, or a module would take in noise, which has no profile to lose.
     labels = merged(profiles, tested(labels), rng)[0]
     labels = merged_without_noisy_samples(profiles, labels, rng)
+    labels = merged_without_shared_noise(profiles, labels, rng)
     labels = merged_without_wild_cells(profiles, labels, rng)
     context.progress("test against chance", 0.7)
     if labels.max() < 0:

@@ -38,11 +38,18 @@ _PARENTS_TRIED = 32
 
 def aberrant_samples(values: Floats, by_information: bool) -> Bools:
     """Those that are shifted or noisy in nearly all features, in a way that no others share."""
+    least, ratios = excess_noise(values, by_information)
+    return np.asarray((least > _ABERRANT) & (ratios**2 > _NOTABLE_SHARE * np.count_nonzero(ratios)))
+
+
+def excess_noise(values: Floats, by_information: bool) -> tuple[Floats, Floats]:
+    """What the others cannot predict of each sample, over the whole departure of a usual one: a
+    lower bound, and the estimate. Both are 0 where that cannot be told."""
     rows = UnitRows.of(Ranks.of(values).normal_scores() if by_information else values)
     scores, samples = rows.standardised().astype(float), rows.scores.shape[1]
-    counts, found = (~rows.gaps).sum(axis=0), np.zeros(samples, bool)
+    counts, least, ratios = (~rows.gaps).sum(axis=0), np.zeros(samples), np.zeros(samples)
     if len(used := np.flatnonzero(counts > samples)) < _FEWEST_SAMPLES:
-        return found
+        return least, ratios
     scores, gaps = scores[:, used], rows.gaps[:, used]
     scores -= ~gaps * (scores.sum(axis=1) / np.maximum((~gaps).sum(axis=1), 1))[:, None]
     # Each sample is regressed on the others, with no intercept, so a shift stays unexplained.
@@ -54,13 +61,12 @@ def aberrant_samples(values: Floats, by_information: bool) -> Bools:
         np.nanquantile(np.where(gaps, np.nan, np.abs(part)), _BULK, axis=0)
         for part in (residuals, scores)
     )
-    ratios = unexplained / max(np.median(whole), 1e-12)
-    is_large = ratios > _ABERRANT * np.exp(2 * _BULK_ERROR / np.sqrt(counts[used]))
-    found[used] = is_large & (ratios**2 > _NOTABLE_SHARE * len(used))
+    ratios[used] = unexplained / max(np.median(whole), 1e-12)
+    least[used] = ratios[used] * np.exp(-2 * _BULK_ERROR / np.sqrt(counts[used]))
     # In ranks, noise looks just like two groups.
-    for sample in np.flatnonzero(found & (not by_information)).tolist():
-        found[sample] = not _has_two_groups(values[~rows.gaps[:, sample]], sample)
-    return found
+    for sample in np.flatnonzero((least > 1) & (not by_information)).tolist():
+        least[sample] *= not _has_two_groups(values[~rows.gaps[:, sample]], sample)
+    return least, ratios
 
 
 def _has_two_groups(values: Floats, sample: int) -> bool:

@@ -5,7 +5,7 @@ its tie to a profile. Their clusters are tested whole, with the features as inde
 """
 
 import numpy as np
-from scipy.special import gammaln, log_ndtr
+from scipy.special import gammaln, log_ndtr, ndtri, stdtr
 
 from arraywise_core import Bools, Floats, Ints
 from arraywise_plugins.iclust.similarity.relations import Relations
@@ -14,7 +14,7 @@ from arraywise_plugins.kmeans import sums_by_label
 # A sample is like no other if it varies about the mean this many times more than most do, and
 # correlates less than this with each of them.
 FOREIGN_VARIANCE, _LEAST_CORRELATION = 3.0, 0.1
-_ROUNDS, _SHUFFLES = 12, 9
+_ROUNDS, _SHUFFLES, _FEWEST_OTHERS = 12, 9, 3
 # A few wild cells must not set a sample's level: they are clipped at this many times
 # this quantile, which is 4 sd if the noise is Gaussian.
 _WILD, _BULK = 2.0, 0.95
@@ -41,8 +41,39 @@ def log_p_of_samples(values: Floats, labels: Ints, rng: np.random.Generator) -> 
         _z_of_squares(deviations, weights, labels, rng),
         _z_of_products(deviations, weights > 0, labels),
     )
+    z = np.maximum(z, _z_of_outliers(deviations, weights > 0, labels))
     sets = gammaln(len(labels) + 1) - gammaln(sizes + 1) - gammaln(len(labels) - sizes + 1)
     return np.asarray(np.minimum(log_ndtr(-z) + np.log(2) + sets, 0))
+
+
+def set_apart(values: Floats, count: int) -> Ints:
+    """Labels from 1 for the samples that are furthest from the others, and 0 for the rest."""
+    values = values[:, np.fmin.reduce(values) < np.fmax.reduce(values)]
+    labels = np.zeros(len(values), np.int64)
+    if values.size:
+        deviations, weights = _about_weighted_means(values)
+        furthest = np.argsort(-_log_variances(deviations, weights > 0), kind="stable")[:count]
+        labels[furthest] = 1 + np.arange(count)
+    return labels
+
+
+def _log_variances(deviations: Floats, seen: Bools) -> Floats:
+    """Of the samples, with each feature counted alike, so that no wild cell decides."""
+    shares = deviations**2 * seen.sum(axis=0) / np.maximum((deviations**2).sum(axis=0), 1e-300)
+    return np.asarray(np.log(np.maximum(shares.sum(axis=1), 1e-300) / seen.sum(axis=1).clip(1)))
+
+
+def _z_of_outliers(deviations: Floats, seen: Bools, labels: Ints) -> Floats:
+    """A lone sample has no replicate to show its noise. It stands apart if it is further off than
+    the spread of the others' noise allows, which is Grubbs's (1950) test of their log variances."""
+    variances, z = _log_variances(deviations, seen), np.full(labels.max() + 1, -np.inf)
+    is_alone = np.bincount(labels)[labels] == 1
+    if (count := np.sum(~is_alone)) >= _FEWEST_OTHERS:
+        others = variances[~is_alone]
+        error = max(others.std(ddof=1), 1e-9) * np.sqrt(1 + 1 / count)
+        tails = stdtr(count - 1, (others.mean() - variances[is_alone]) / error)
+        z[labels[is_alone]] = -ndtri(tails)
+    return z
 
 
 def _z_of_products(deviations: Floats, seen: Bools, labels: Ints) -> Floats:

@@ -13,6 +13,7 @@ from arraywise_plugins.iclust.evidence.chance import Chance
 from arraywise_plugins.iclust.evidence.modules import find_modules
 from arraywise_plugins.iclust.evidence.samples import are_foreign
 from arraywise_plugins.iclust.evidence.separation import separated
+from arraywise_plugins.iclust.nuisance import Nuisance
 from arraywise_plugins.iclust.search.pieces import numbered
 from arraywise_plugins.iclust.similarity.relations import Relations
 
@@ -38,14 +39,18 @@ class Support(NamedTuple):
         return np.asarray((is_mixed | (self.is_opposed & must_share)) & (self.modules >= 0))
 
 
-def support_of(relations: Relations, options: IclustOptions, context: Context) -> Support:
+def support_of(
+    relations: Relations, options: IclustOptions, context: Context, nuisance: Nuisance
+) -> Support:
     items = len(relations.values)
     if relations.around is None or options.axis == "columns":
         labels, never = _standing_apart(relations, options, context), np.zeros(items, bool)
         labels, synergy = _with_synergy(labels, relations)
         return Support(numbered(labels), np.ones(items), never, never, synergy)
 
-    chance = Chance.of(relations.values, relations.around.profiles, context.rng(3))
+    chance = Chance.of(
+        relations.values, relations.around.profiles, context.rng(3), nuisance.without_batches
+    )
     graph = (replace(relations, k=None) if relations.k else relations).graph(np.arange(items))
     found = find_modules(chance, graph, _opposite(relations), options.k or 1, context)
     labels, synergy = _with_synergy(found.labels, relations)
