@@ -18,7 +18,7 @@ from arraywise_core import (
     hookimpl,
 )
 from arraywise_core.options import ClusterOptions, ItemOptions
-from arraywise_core.outputs import CONVERGED, TRANSFORM
+from arraywise_core.outputs import CONVERGED, MOST_MEMBERSHIP_CELLS, TRANSFORM
 
 
 class SimilarityOptions(ItemOptions):
@@ -117,22 +117,22 @@ class TripletOptions(IclustOptions):
 def bytes_needed(
     shape: tuple[int, int], k: int | None, options: SimilarityOptions, threads: int
 ) -> int:
+    """Fitted to the peaks of tables with thousands of modules, which need the most."""
     items, samples = shape
     if not options.is_exhaustive(items):
-        return items * (3000 + 50 * samples)
+        # Each thread holds the profiles of a half of the samples, or the null of some pieces.
+        working = items * (2200 + (36 + 8 * min(threads, 6)) * samples) + (100 << 20) * threads
+        # Without k, the engine cannot know how large the memberships that it returns will be.
+        return max(
+            working, 0 if k else 8 * min(items * items // 10, MOST_MEMBERSHIP_CELLS) + working // 4
+        )
     links = min(items, max(160, 300_000 // max(items, 1)))
     graphs = 45 * links + (0 if options.normalize else 24 * items)
     # The default k is at most the number of pieces, which grows with the root of the items.
     clusters = k or min(items, int(6 * items**0.5))
-    searches = 28 * clusters * (min(threads, options.restarts) + 1 if k else 1)
+    searches = 20 * clusters * (min(threads, options.restarts) + 1 if k else 1)
     own = 8 * items if options.input_kind != "profiles" else 0
-    own += (
-        100 * samples
-        + (8 if k else 16) * int(10 * items**0.5) // 2
-        + graphs
-        + searches
-        + 2500 * threads
-    )
+    own += 70 * samples + graphs + searches + 2500 * threads
     return items * own + 150 * min(getattr(options, "kept_triplets", 0), comb(items, 3))
 
 

@@ -18,10 +18,9 @@ from scipy.special import stdtrit
 
 from arraywise_core import Floats, Ints, Matrix
 from arraywise_core.matrix import Names
-from arraywise_plugins.analyze.loading import features_agree_on
 from arraywise_plugins.differential.levels import sample_levels
 from arraywise_plugins.iclust.arrays import by_chunks
-from arraywise_plugins.iclust.evidence.outliers import aberrant_samples, excess_noise
+from arraywise_plugins.iclust.evidence.noise import ExcessNoise
 
 _FEWEST_FEATURES, _MOST_FEATURES, _FEWEST_SAMPLES = 100, 4000, 4
 # Levels whose spread is less than this share of a feature's own do not relate features.
@@ -29,6 +28,7 @@ _NOTABLE_LEVELS = 0.15
 # Depth moves all features alike. If more than this share follow the levels by clearly more or
 # less than the rest do (at p < 0.01), the levels are the average of real responses.
 _MOST_DISSENTING = 0.12
+_FEATURES_FOR_PATTERNS, _OVER_PATTERNS = 1000, 2.5
 # On a log scale low counts follow depth less, so levels are found in strata of abundance.
 _MOST_STRATA, _FEWEST_IN_STRATUM = 10, 200
 _BACKFITS, _REWEIGHINGS = 10, 3
@@ -58,15 +58,18 @@ class Nuisance:
             groups = _numbered(matrix.groups or ("",) * len(batches))
             found = cls(batches, groups)
             values = found.removed(values)
-        aberrant, some = aberrant_samples(values, by_information), _some_rows(values)
-        if _are_levelled(np.where(aberrant, np.nan, some)):
+        excess, some = ExcessNoise.of(values, by_information), _some_rows(values)
+        if _are_levelled(np.where(excess.is_aberrant, np.nan, some)):
             levels = cls(None, None, *_levels_by_abundance(some))
             found = replace(found, abundances=levels.abundances, levels=levels.levels)
             some = levels.removed(some)
-            aberrant = aberrant_samples(some, by_information)
-        some[:, aberrant] = np.nan
-        weights = _weights(some[~np.isnan(some).all(axis=1)], by_information)
-        return replace(found, weights=weights), np.flatnonzero(aberrant)
+            excess = ExcessNoise.of(some, by_information)
+        if excess.least.max() > _NOISY:
+            some[:, excess.is_aberrant] = np.nan
+            found = replace(
+                found, weights=_weights(some[~np.isnan(some).all(axis=1)], by_information)
+            )
+        return found, np.flatnonzero(excess.is_aberrant)
 
     @classmethod
     def stored(cls, arrays: Mapping[str, NDArray[Any]]) -> "Nuisance":
@@ -161,7 +164,7 @@ def _weights(rows: Floats, by_information: bool) -> Floats | None:
     """Noisy samples are scaled down to a usual one. Where the bulk is noise, quiet ones go up."""
     weights = None
     for _ in range(_REWEIGHINGS if len(rows) >= _FEWEST_FEATURES else 0):
-        least, ratios = excess_noise(Nuisance(weights=weights).removed(rows), by_information)
+        least, ratios = ExcessNoise.of(Nuisance(weights=weights).removed(rows), by_information)
         if least.max() <= (_NOISY if weights is None else 1):
             break
         is_uneven = least > 1
@@ -196,8 +199,7 @@ def _are_levelled(rows: Floats) -> bool:
     if len(rows) < _FEWEST_FEATURES:
         return False
     centred = rows - np.nanmean(rows, axis=1, keepdims=True)
-    # The plain mean is quick, and settles most tables.
-    if np.mean(_dissent(centred, np.nanmean(centred, axis=0))) > 4 * _MOST_DISSENTING:
+    if not _exceed_the_patterns(np.nan_to_num(centred[:: -(-len(rows) // _FEATURES_FOR_PATTERNS)])):
         return False
     levels = _levels_of(rows, *_levels_by_abundance(rows))
     spreads = np.nanstd(rows - levels, axis=1)
@@ -208,9 +210,19 @@ def _are_levelled(rows: Floats) -> bool:
     # This is the slope of the likelihood, at the most that is allowed, in their share.
     ratios = np.log(spreads.clip(1e-300) / np.nanstd(rows, axis=1).clip(1e-300))
     odds = np.expm1(np.minimum((np.sum(~np.isnan(rows), axis=1) - 1) * ratios, 50))
-    if np.mean(odds / (1 + _MOST_DISSENTING * odds)) > 0:
-        return False
-    return features_agree_on(sample_levels(rows), rows)
+    return bool(np.mean(odds / (1 + _MOST_DISSENTING * odds)) <= 0)
+
+
+def _exceed_the_patterns(centred: Floats) -> bool:
+    """The mean of K equal modules looks like a level, with just the variance of each direction in
+    which they differ. Levels must have clearly more than the strongest such direction."""
+    rest = centred - (levels := centred.mean(axis=0))
+    sds = rest.std(axis=1, keepdims=True).clip(1e-300)
+    variances = np.linalg.svd(rest / sds, compute_uv=False) ** 2 / rest.size
+    # The edge of what white noise gives (Marchenko and Pastur, 1967).
+    noise = np.median(variances) * (1 + np.sqrt(min(rest.shape) / max(rest.shape))) ** 2
+    pattern = max(variances[0] - noise, 0) * np.median(sds) ** 2
+    return bool(levels.var() > _OVER_PATTERNS * pattern)
 
 
 def _dissent(centred: Floats, levels: Floats) -> NDArray[np.bool_]:

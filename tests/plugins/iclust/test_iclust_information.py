@@ -12,6 +12,7 @@ from arraywise_core import Matrix
 from arraywise_core.calls import Request
 from arraywise_engine.engine import Engine
 from arraywise_engine.threads import ThreadExecutor
+from arraywise_plugins.iclust.information.bins import Sorted
 from arraywise_plugins.iclust.information.counting import Binned
 from arraywise_plugins.iclust.information.ranks import Ranks
 
@@ -82,7 +83,7 @@ def test_bins_follow_ranks_and_keep_ties_together(seed, samples, bins, decimals)
     row = rng.normal(size=samples).round(decimals)
     ranks = Ranks.of(row[None])
     assert np.array_equal(ranks.centred[0], 2 * rankdata(row) - samples - 1)
-    codes = ranks.codes(np.array([bins]))[0]
+    codes = Sorted.of(row[None]).codes(np.array([bins]))[0]
     steps = np.diff(codes[row.argsort()])
     assert set(steps) <= {0, 1} and not steps[np.diff(np.sort(row)) == 0].any()
     assert codes.min() == 0 and codes.max() < bins

@@ -48,6 +48,14 @@ def test_the_average_of_real_modules_is_not_taken_for_depth(strays):
         assert result.k == 4 and not any("taken out" in note for note in result.notes)
 
 
+@pytest.mark.parametrize("sizes", [[150] * 4, [360, 240], [300, 150, 150], [60] * 10])
+def test_noisy_modules_that_fill_the_table_keep_their_profiles(sizes):
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    factors = rng.normal(size=(len(sizes), 40))
+    result = aw.cluster(factors[truth] + rng.normal(size=(600, 40)))
+    assert np.corrcoef(result.eigengenes[result.labels[0]], factors[0])[0, 1] > 0.98
+
+
 def test_named_batches_split_no_module_and_leave_the_groups():
     rng, batches, treated = np.random.default_rng(0), np.arange(24) // 8, np.arange(24) % 8 < 3
     x = modules(rng, 24, 300)

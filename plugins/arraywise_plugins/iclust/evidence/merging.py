@@ -90,7 +90,7 @@ def merged(
             lists[a] = rng.permutation(np.concatenate(parts))
             sizes[a] = len(lists[a])
         changed = np.array([*taken], np.int64)
-        refused = {pair for pair in refused if taken.keys().isdisjoint(pair)}
+        refused = {pair for pair in refused if pair[0] not in taken and pair[1] not in taken}
 
 
 def merged_without_noisy_samples(

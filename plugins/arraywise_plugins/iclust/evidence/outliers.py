@@ -1,31 +1,20 @@
-"""What relates features without being a module: an aberrant sample, and wild cells.
+"""Wild cells, which relate features without being a module.
 
-Shuffling takes the samples to be alike, and merging takes the noise to be Gaussian. One sample or
-one cell that is far out can outweigh all the others in either.
+Merging takes the noise to be Gaussian, and one cell that is far out can outweigh all the others.
 """
 
 import numpy as np
 from scipy.special import bdtrc
 
-from arraywise_core import Bools, Floats, Ints
+from arraywise_core import Bools, Ints
 from arraywise_plugins.iclust.arrays import Singles, chunks
 from arraywise_plugins.iclust.evidence.chance import SIGNIFICANCE, Members
 from arraywise_plugins.iclust.evidence.merging import merged, nearest_profiles
-from arraywise_plugins.iclust.information.ranks import Ranks
 from arraywise_plugins.iclust.similarity.correlation import UnitRows
 from arraywise_plugins.iclust.similarity.profiles import Profiles
 
-# With fewer, the other samples cannot say what one of them should be.
+# With fewer, the other cells cannot say what one of them should be.
 _FEWEST_SAMPLES = 6
-# A sample is aberrant if what the others cannot predict of it is this many times the whole
-# departure of a usual sample, and holds this share of the variance.
-_ABERRANT, _NOTABLE_SHARE = 1.6, 0.03
-# Sizes are taken at this quantile of the features, so that a module which responds in one sample
-# alone does not count. The log of that quantile has this standard error for one feature.
-_BULK, _BULK_ERROR = 0.25, 1.8
-# The lower quartile of the size of Gaussian noise is 0.28 of the upper. Past this, and with this
-# share of the features on each side, they have gone up and down in two groups.
-_HOLLOW, _LEAST_ON_SIDE = 0.4, 0.05
 # A cell is wild at this many times the sd of the rest of its row about a profile.
 _WILD = 3.5
 # More of a module than this, if wild in the same sample, are a response of their own.
@@ -34,47 +23,6 @@ _MOST_WILD_SHARE = 0.05
 _PARENT_OVER_PIECE, _FOLLOWS = 2, 0.7
 # Of very many pieces, the parent is looked for among this many of the nearest.
 _PARENTS_TRIED = 32
-
-
-def aberrant_samples(values: Floats, by_information: bool) -> Bools:
-    """Those that are shifted or noisy in nearly all features, in a way that no others share."""
-    least, ratios = excess_noise(values, by_information)
-    return np.asarray((least > _ABERRANT) & (ratios**2 > _NOTABLE_SHARE * np.count_nonzero(ratios)))
-
-
-def excess_noise(values: Floats, by_information: bool) -> tuple[Floats, Floats]:
-    """What the others cannot predict of each sample, over the whole departure of a usual one: a
-    lower bound, and the estimate. Both are 0 where that cannot be told."""
-    rows = UnitRows.of(Ranks.of(values).normal_scores() if by_information else values)
-    scores, samples = rows.standardised().astype(float), rows.scores.shape[1]
-    counts, least, ratios = (~rows.gaps).sum(axis=0), np.zeros(samples), np.zeros(samples)
-    if len(used := np.flatnonzero(counts > samples)) < _FEWEST_SAMPLES:
-        return least, ratios
-    scores, gaps = scores[:, used], rows.gaps[:, used]
-    scores -= ~gaps * (scores.sum(axis=1) / np.maximum((~gaps).sum(axis=1), 1))[:, None]
-    # Each sample is regressed on the others, with no intercept, so a shift stays unexplained.
-    # The rows sum to 0, which `centring` keeps from explaining everything.
-    centring = np.eye(len(used)) - 1 / len(used)
-    precision = centring @ np.linalg.solve(scores.T @ scores + np.eye(len(used)), centring)
-    residuals = scores @ (precision * centring.diagonal() / precision.diagonal())
-    unexplained, whole = (
-        np.nanquantile(np.where(gaps, np.nan, np.abs(part)), _BULK, axis=0)
-        for part in (residuals, scores)
-    )
-    ratios[used] = unexplained / max(np.median(whole), 1e-12)
-    least[used] = ratios[used] * np.exp(-2 * _BULK_ERROR / np.sqrt(counts[used]))
-    # In ranks, noise looks just like two groups.
-    for sample in np.flatnonzero((least > 1) & (not by_information)).tolist():
-        least[sample] *= not _has_two_groups(values[~rows.gaps[:, sample]], sample)
-    return least, ratios
-
-
-def _has_two_groups(values: Floats, sample: int) -> bool:
-    """As when features were chosen for their response at one point of a time course."""
-    departures = values[:, sample] - np.nanmean(values, axis=1)
-    lower, upper = np.quantile(np.abs(departures), [0.25, 0.75])
-    rising = np.mean(departures > 0)
-    return bool(lower > _HOLLOW * upper and min(rising, 1 - rising) > _LEAST_ON_SIDE)
 
 
 def merged_without_wild_cells(profiles: Profiles, labels: Ints, rng: np.random.Generator) -> Ints:

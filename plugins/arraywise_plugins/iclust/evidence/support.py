@@ -1,5 +1,6 @@
 """Which items are clustered, and how they part if k is not given, for each kind of input."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from arraywise_plugins.iclust.evidence.chance import Chance
 from arraywise_plugins.iclust.evidence.modules import find_modules
 from arraywise_plugins.iclust.evidence.samples import are_foreign
 from arraywise_plugins.iclust.evidence.separation import separated
-from arraywise_plugins.iclust.nuisance import Nuisance
 from arraywise_plugins.iclust.search.pieces import numbered
 from arraywise_plugins.iclust.similarity.relations import Relations
 
@@ -40,7 +40,10 @@ class Support(NamedTuple):
 
 
 def support_of(
-    relations: Relations, options: IclustOptions, context: Context, nuisance: Nuisance
+    relations: Relations,
+    options: IclustOptions,
+    context: Context,
+    treated: Callable[[Floats], Floats],
 ) -> Support:
     items = len(relations.values)
     if relations.around is None or options.axis == "columns":
@@ -48,9 +51,7 @@ def support_of(
         labels, synergy = _with_synergy(labels, relations)
         return Support(numbered(labels), np.ones(items), never, never, synergy)
 
-    chance = Chance.of(
-        relations.values, relations.around.profiles, context.rng(3), nuisance.without_batches
-    )
+    chance = Chance.of(relations.values, relations.around.profiles, context.rng(3), treated)
     graph = (replace(relations, k=None) if relations.k else relations).graph(np.arange(items))
     found = find_modules(chance, graph, _opposite(relations), options.k or 1, context)
     labels, synergy = _with_synergy(found.labels, relations)

@@ -129,9 +129,7 @@ def best_fit(
 
 
 def _keeps_clusters(labels: Ints, state: State) -> bool:
-    kept = np.bincount(
-        labels, (state.q * (state.clusters == labels[:, None])).sum(axis=1)
-    ) / np.bincount(labels)
+    kept = np.bincount(labels, state.q[state.places_of(labels)]) / np.bincount(labels)
     soft_labels = state.labels
     return bool(
         np.mean(soft_labels != labels) <= _LARGEST_RELABELLED_SHARE

@@ -107,16 +107,21 @@ class State(NamedTuple):
     @classmethod
     def hard(cls, s: Similarity, labels: Ints) -> "State":
         k = labels.max() + 1
-        if s.exhaustive or k <= _SHORTLISTED:
+        if len(s.triplet_weights):
             return cls.of(s, (labels[:, None] == np.arange(k)).astype(float))
-        sizes, shape = np.bincount(labels).astype(float), (len(labels), _SHORTLISTED)
-        state = cls(
-            np.empty(shape, np.int32), np.zeros(shape), np.zeros(shape), sizes, *np.zeros((2, k))
-        )
-        _shortlist(s.frozen(), labels.astype(np.int32), state)
-        state.q[:, 0] = 1
-        state.pair_sums[:] = np.bincount(labels, state.linked[:, 0] + s.diagonal)
+        is_whole, sizes = s.exhaustive or k <= _SHORTLISTED, np.bincount(labels).astype(float)
+        shape = len(labels), k if is_whole else _SHORTLISTED
+        clusters = np.arange(k, dtype=np.int32)[None] if is_whole else np.empty(shape, np.int32)
+        state = cls(clusters, np.zeros(shape), np.zeros(shape), sizes, *np.zeros((2, k)))
+        (_link_to_all if is_whole else _shortlist)(s.frozen(), labels.astype(np.int32), state)
+        own = state.places_of(labels)
+        state.q[own] = 1
+        state.pair_sums[:] = np.bincount(labels, state.linked[own] + s.diagonal)
         return state
+
+    def places_of(self, start: Ints) -> tuple[Ints, Ints]:
+        """Where `q` has each item's share in the cluster that it had at the hard `start`."""
+        return np.arange(len(start)), start * (len(self.clusters) == 1)
 
     @property
     def labels(self) -> Ints:
@@ -179,6 +184,13 @@ def _degrees(s: Similarity) -> Floats:
         for at in range(np.uint64(s.link_ends[i]), np.uint64(s.link_ends[i + 1])):
             found[i] += s.link_weights[at]
     return found
+
+
+@kernel
+def _link_to_all(s: Similarity, labels: Positions, state: State) -> None:
+    for i in range(len(labels)):
+        for at in range(np.uint64(s.link_ends[i]), np.uint64(s.link_ends[i + 1])):
+            state.linked[i, labels[s.link_items[at]]] += s.link_weights[at]
 
 
 @kernel
@@ -306,7 +318,8 @@ def _soft_sweep(s: Similarity, state: State, temperature: float) -> int:
             pairs = 2 * (linked[at] + own[at] * diagonal) - pair_sums[c] * each
             triplets = (3 * joint[at] - 2 * triplet_sums[c] * each) * each
             target[at] = (pairs + triplets) * each * coldness if sizes[c] > _EMPTY else -np.inf
-            highest = max(highest, target[at])
+        for at in range(places):
+            highest = target[at] if target[at] > highest else highest
         for at in range(places):
             # Exact zeros spare most clusters the update of their sums.
             exponent = target[at] - highest

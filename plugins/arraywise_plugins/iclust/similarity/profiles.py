@@ -7,6 +7,7 @@ import numpy as np
 
 from arraywise_core import Floats, Ints
 from arraywise_plugins.iclust.arrays import Positions, Singles, by_chunks, chunks
+from arraywise_plugins.iclust.information.bins import Sorted
 from arraywise_plugins.iclust.information.counting import Binned
 from arraywise_plugins.iclust.information.ranks import Ranks
 from arraywise_plugins.iclust.similarity.correlation import UnitRows
@@ -36,12 +37,11 @@ class Profiles(NamedTuple):
     def of(cls, values: Floats, by_information: bool, exhaustive: bool = True) -> "Profiles":
         if not by_information:
             return cls(UnitRows.of(values), None, exhaustive)
-        ranks = Ranks.of(values)
-        return cls(UnitRows.of(ranks.normal_scores()), _binned(ranks), exhaustive)
+        return cls(UnitRows.of(Ranks.of(values).normal_scores()), _binned(values), exhaustive)
 
     def alike(self, scores: Floats | Singles) -> "Profiles":
         """For rows that are already on the scale of these, such as means of them."""
-        binned = self.binned and _binned(Ranks.of(scores))
+        binned = self.binned and _binned(scores)
         return Profiles(UnitRows.of(scores), binned, self.exhaustive)
 
     def take(self, rows: Ints | slice) -> "Profiles":
@@ -94,7 +94,7 @@ class Profiles(NamedTuple):
         strengths = self.rows.take(rows).paired(partners)
         unclear = np.flatnonzero(self._statistic(strengths, counts) < _CLEARLY_MONOTONE)
         if self.binned is not None and len(unclear):
-            others = _binned(Ranks.of(partners[unclear]))
+            others = _binned(partners[unclear])
             own = np.arange(len(unclear), dtype=np.int32)[:, None]
             direct = self.binned.information_at(rows[unclear], others, own, _DIRECT_MARGIN)
             strengths[unclear] = _larger(strengths[None, unclear], direct.T)[0]
@@ -127,8 +127,9 @@ class Profiles(NamedTuple):
         return by_chunks(unit, *scores.shape)
 
 
-def _binned(ranks: Ranks) -> Binned:
-    return Binned.of(ranks.codes(ranks.automatic_bins(fewest=FEWEST_BINS)))
+def _binned(values: Floats | Singles) -> Binned:
+    rows = Sorted.of(values)
+    return Binned.of(rows.codes(rows.automatic_bins(fewest=FEWEST_BINS)))
 
 
 def nats(strengths: Singles, floor: float = _LEAST_UNEXPLAINED) -> Floats:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from arraywise_core import Bools, Context, Floats, InputError, Ints
 from arraywise_plugins.iclust import SimilarityOptions, TripletOptions
 from arraywise_plugins.iclust.arrays import Singles, parts_of
+from arraywise_plugins.iclust.information.bins import Sorted
 from arraywise_plugins.iclust.information.counting import Binned
 from arraywise_plugins.iclust.information.pairs import information_matrix
 from arraywise_plugins.iclust.information.ranks import Ranks
@@ -193,10 +194,10 @@ def _own_order(values: Floats, by_ranks: bool) -> Ints:
 
 
 def _binnings(values: Floats, options: TripletOptions) -> list[Binned]:
-    ranks = Ranks.of(values)
-    found = [Binned.of(ranks.codes(ranks.automatic_bins(3, FEWEST_BINS)))]
-    if options.normalize and found[0].bins.max() > 2 and np.median(ranks.counts) < _AMPLE_SAMPLES:
-        found.append(Binned.of(ranks.codes(np.full(len(values), 2))))
+    rows = Sorted.of(values)
+    found = [Binned.of(rows.codes(rows.automatic_bins(3, FEWEST_BINS)))]
+    if options.normalize and found[0].bins.max() > 2 and np.median(rows.counts) < _AMPLE_SAMPLES:
+        found.append(Binned.of(rows.codes(np.full(len(values), 2))))
     return found
 
 

@@ -45,24 +45,24 @@ class MutualInformation(Tool[MutualInformationOptions]):
         return shape[0] * (40 * shape[1] + 2500 * threads)
 
     def run(self, matrix: Matrix, options: MutualInformationOptions, call: ToolCall) -> Findings:
+        from arraywise_plugins.iclust.information.bins import Sorted
         from arraywise_plugins.iclust.information.counting import Binned
         from arraywise_plugins.iclust.information.pairs import ShuffleCheck, information_matrix
-        from arraywise_plugins.iclust.information.ranks import Ranks
         from arraywise_plugins.iclust.limits import check_memory
 
         (rows, columns), context = matrix.shape, call.context
         each = self.working_memory((1, columns), options, context.threads)
         check_memory(rows, lambda n: n * (8 * n + each), context)
         values, seen = matrix.values, ~np.isnan(matrix.values)
-        ranks = Ranks.of(values)
-        bins = np.full(rows, options.bins) if options.bins else ranks.automatic_bins()
-        codes = ranks.codes(bins)
-        varies = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
+        ordered = Sorted.of(values)
+        bins = np.full(rows, options.bins) if options.bins else ordered.automatic_bins()
+        codes, varies, counts = ordered.codes(bins), ordered.levels > 1, ordered.counts
+        del ordered
         shuffled = ShuffleCheck.of(codes[varies] if varies.any() else codes, context.rng())
 
         notes, offset = (
             matrix.notes_on_empty(
-                seen.sum(axis=1), seen.sum(axis=0), "it has no part in any estimate"
+                counts, np.asarray(seen.any(axis=0)), "it has no part in any estimate"
             ),
             0.0,
         )
