@@ -20,7 +20,7 @@ for (repetition in seq_len(as.integer(arguments[4]))) {
   cat("ready\n")
   readLines(input, 1)
   seconds <- system.time(result <- call(x), gcFirst = FALSE)
-  cat(seconds[["elapsed"]], sum(seconds[1:2]), sum(8 * lengths(Filter(is.double, result))), "\n")
+  cat(seconds[["elapsed"]], sum(seconds[1:2]), object.size(result), "\n")
   readLines(input, 1)
   stopifnot(is.null(result[["cleaned"]]) || identical(result$cleaned, x))
   rm(result)

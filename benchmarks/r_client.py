@@ -7,10 +7,12 @@ transfer and the building of the result. A real fit adds the same time to both s
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import arraywise as aw
 from common import peak_memory, print_table, run_sections, timed
@@ -30,7 +32,7 @@ REPEATS = 3
 
 
 def from_r(address: str, shape: tuple[int, int], *tool: str) -> tuple[float, float, float]:
-    """The best time, R's own CPU time, and its rise in memory over the doubles of the result."""
+    """The best time, R's mean CPU time, and its rise in memory over the size of the result."""
     script = Path(__file__).with_suffix(".R")
     command = ["Rscript", *map(str, [script, address, *shape, REPEATS, *tool])]
     calls = []
@@ -48,7 +50,8 @@ def from_r(address: str, shape: tuple[int, int], *tool: str) -> tuple[float, flo
             step()
     if r.returncode:
         raise RuntimeError("the call from R failed")
-    return min(calls)
+    seconds, cpu_seconds, memory = np.transpose(calls)
+    return seconds.min(), cpu_seconds.mean(), memory.max()
 
 
 def large_results(data: Path) -> None:
@@ -62,16 +65,30 @@ def large_results(data: Path) -> None:
             result = client.tool(x, tool, **dict(zip(["like"], like, strict=False)))
             return [getattr(result, field) for field in result.fields]
 
+        from_python()
+        start, own_start = server_seconds(), time.process_time()
         python_seconds = timed(from_python, REPEATS)[1]
-        seconds, cpu_seconds, memory = from_r(server.address, shape, tool, *like)
-        return [job, python_seconds, seconds, seconds / python_seconds, cpu_seconds, memory]
+        middle, python_cpu = server_seconds(), time.process_time() - own_start
+        seconds, r_cpu, memory = from_r(server.address, shape, tool, *like)
+        work = (REPEATS * r_cpu + server_seconds() - middle) / (python_cpu + middle - start)
+        return [job, python_seconds, seconds, seconds / python_seconds, work, memory]
+
+    def server_seconds() -> float:
+        processes = [psutil.Process(server.process.pid), *server.workers()]
+        return sum(sum(process.cpu_times()[:2]) for process in processes)
 
     with (
         tempfile.TemporaryDirectory() as folder,
         running_server(env=trial_plugins.install(Path(folder))) as server,
         aw.connect(server.address) as client,
     ):
-        header = ["result of", "Python, s", "R, s", "R / Python (target 2)", "R's CPU, s"]
+        header = [
+            "result of",
+            "Python, s",
+            "R, s",
+            "R / Python (target 2)",
+            "in CPU, with the server",
+        ]
         print_table([*header, "R's memory / result"], map(measure, JOBS))
 
 

@@ -4,7 +4,7 @@
 CELLS_PER_CHUNK <- 2^17
 # Joining is twice as quick as filling in place, but holds the array twice for a moment.
 MOST_CELLS_JOINED <- 2^25
-MOST_CELLS_WITHOUT_ROOM <- 2^22
+MANY_CELLS <- 2^22
 CELL_BYTES <- c(double = 8, integer = 4, logical = 1)
 # A field's first byte is its number * 8 + 2 when a length follows.
 REQUEST_CHUNK_TAG <- as.raw(2 * 8 + 2)
@@ -138,13 +138,16 @@ read_varint <- function(stream) {
 # Bioconductor is loaded. Asking for all the room at once leaves one; no page of it is touched.
 make_room_for <- function(result) {
   cells <- vapply(result$arrays, function(array) prod(array$shape), 0)
-  if (sum(cells) > MOST_CELLS_WITHOUT_ROOM) {
+  if (sum(cells) > MANY_CELLS) {
     room <- sum(cells) + min(max(cells), MOST_CELLS_JOINED)
     try(readBin(raw(), "double", room), silent = TRUE)
   }
 }
 
 read_cells <- function(stream, type, count) {
+  if (count > MANY_CELLS) {
+    gc(full = FALSE) # frees the chunks that came before, at little cost
+  }
   if (count <= MOST_CELLS_JOINED) {
     return(read_joined(stream, type, count))
   }
