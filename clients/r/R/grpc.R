@@ -123,10 +123,16 @@ response_stream <- function(response, handle, endpoint, timeout, started, ask_ag
   read_up_to <- function(what, count) {
     force(count)
     items_read <<- items_read + count
+    # What tryCatch() returns, or this frame still holds, would be copied at its first change.
+    on.exit(values <- NULL)
     tryCatch(
-      readBin(response, what, count, endian = "little"),
+      {
+        values <- readBin(response, what, count, endian = "little")
+        NULL
+      },
       error = function(error) fail(conditionMessage(error))
     )
+    values
   }
   read <- function(what, count) {
     values <- read_up_to(what, count)
