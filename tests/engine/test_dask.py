@@ -105,6 +105,13 @@ def test_the_factor_form_matches_on_a_lazy_matrix_with_a_wild_cell(cluster, x):
         assert_same(aw.impute(da.from_array(wild), rank=3), aw.impute(wild, rank=3))
 
 
+def test_a_censored_panel_matches_on_a_lazy_matrix(cluster, x):
+    values = np.where(x[10:100] < -1, np.nan, x[10:100])
+    values *= 10 ** np.random.default_rng(0).uniform(-2, 4, (90, 1))
+    with cluster.as_current():
+        assert_same(aw.impute(da.from_array(values)), aw.impute(values))
+
+
 def logged_source(x, folder, rows, seconds=0):
     """Leaves a file in `folder` each time that a chunk is read."""
 

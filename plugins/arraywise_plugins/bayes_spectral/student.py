@@ -22,7 +22,8 @@ def variance_of_t(tail: float, observed: Ints) -> Floats:
 
 def tail_likelihoods(distance: Floats, observed: Ints | Floats) -> Floats:
     """The log likelihood of each of `TAILS`, but for terms that they share."""
-    tails = TAILS[:, None]
-    logs = gammaln((tails + observed) / 2) - gammaln(tails / 2) - observed / 2 * np.log(tails)
-    likelihoods: Floats = np.sum(logs - (tails + observed) / 2 * np.log1p(distance / tails), axis=1)
+    tails, (sizes, counts) = TAILS[:, None], np.unique(observed, return_counts=True)
+    logs = gammaln((tails + sizes) / 2) - gammaln(tails / 2) - sizes / 2 * np.log(tails)
+    misfit = np.einsum("ij,ij->i", tails + observed, np.log1p(distance / tails)) / 2
+    likelihoods: Floats = logs @ counts - misfit
     return likelihoods
