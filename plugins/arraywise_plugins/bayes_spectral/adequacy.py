@@ -8,7 +8,8 @@ from arraywise_plugins.bayes_spectral.gaps import Gaps
 from arraywise_plugins.bayes_spectral.refinements.residuals import autocorrelations
 
 # Doubt about a row's scores, which clusters could lessen, is about this share of a gap's variance.
-_MOST_RANK_PER_VALUE = 0.1
+# Strong clusters gain under 1% of the error there.
+_MOST_RANK_PER_VALUE = 0.15
 # Past this, a guard against outlying cells may pay. A normal has 3.
 _MOST_KURTOSIS = 4.0
 # The shares of a residual's variance that may be left to adjacent rows, and to all other rows or

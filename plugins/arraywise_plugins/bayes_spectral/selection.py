@@ -27,9 +27,8 @@ from arraywise_plugins.missingness.evidence import whose_limit
 _MOST_COST_OF_ROW, _MOST_COST_OF_ROUND, _MOST_COLUMNS = 3e6, 4e9, 1200
 # Factors are tried as well if two columns share fewer rows than this times the columns. Tuned.
 _FEW_ROWS = {"default": 8, "fast": 3}
-# They stand alone below this many cells, of which too few are held out to choose by. From this
-# many columns they are far the cheaper, and stand alone if they leave nothing to find.
-_CELLS_FOR_CHOICE, _COLUMNS_FOR_FACTORS_ALONE = 500, 150
+# They stand alone below this many cells, of which too few are held out to choose by.
+_CELLS_FOR_CHOICE = 500
 # For speed, as a round costs the square of the rank.
 _MOST_RANK, _MOST_RANK_BESIDE_COVARIANCE = 128, 32
 # Where most cells are censored, a full covariance can crawl for hundreds of costly rounds. It is
@@ -83,8 +82,7 @@ class _Fitter:
             most = _MOST_RANK_BESIDE_COVARIANCE if covariance else _MOST_RANK
             fits.append(found := self.start_factors(sample, most))
             self.run(found, sample)
-            if covariance and len(self.columns.sd) >= _COLUMNS_FOR_FACTORS_ALONE:
-                covariance = not are_noise(found, *sample)
+            covariance = covariance and not are_noise(found, *sample)
         if covariance:
             fits.append(CovarianceFit.start(sample.values, self.columns))
             self.run(fits[-1], sample, _ROUNDS_BESIDE_FACTORS if factors else None)

@@ -232,6 +232,14 @@ def test_enormous_cells_do_not_upset_the_factor_form(shape, slip):
     assert rmse(aw.impute(slipped).completed, x, y) < 2 * rmse(aw.impute(y).completed, x, y)
 
 
+def test_factors_find_components_of_ever_smaller_strength(monkeypatch):
+    monkeypatch.setattr("arraywise_plugins.bayes_spectral.selection._MOST_COLUMNS", 0)
+    rng = np.random.default_rng(3)
+    x = (rng.normal(size=(150, 14)) * 0.45 ** np.arange(14)) @ rng.normal(size=(14, 60))
+    y = np.where(rng.random(x.shape) < 0.4, np.nan, x + rng.normal(0, 1e-5, x.shape))
+    assert rmse(aw.impute(y).completed, x, y) < 2e-4
+
+
 def test_a_given_rank():
     x, y = plant(200, 10)
     too_few, enough = (rmse(aw.impute(y, rank=rank).completed, x, y) for rank in (1, 3))

@@ -32,11 +32,11 @@ _FIRST_NOISE, _FIRST_ROUNDS, _AMPLE_VALUES = 0.01, 13, 100
 # then drops real components. The scores' doubt is cut by this much times the share missing,
 # and by less where a column has over four values a component. Tuned on the paper's experiment.
 _DISCOUNT = 0.52
-# New components get this many rounds before the prior may shrink them. They are dropped below
-# this share of the strength that noise could give. Tuned.
-_ROUNDS_OF_GRACE, _LEAST_HEIGHT = 3, 0.3
-# Components are also added if the log of the noise has fallen this far since some were dropped.
-_FALL_OF_NOISE = 2.0
+# New components get this many rounds before the prior may shrink them. Against the strength that
+# noise could give, they are dropped below the first height and in use above the second. Tuned.
+_ROUNDS_OF_GRACE, _LEAST_HEIGHT, _CLEAR_HEIGHT = 3, 0.3, 2.0
+# More are also added if the log of the noise has fallen this far since some were dropped. Tuned.
+_FALL_OF_NOISE = 1.0
 # The prior's variances lean toward zero, as if so many more columns lay at its mean (tuned on tiny
 # matrices), but stay above this share of a loading's sampling variance.
 _PRIOR_COLUMNS, _LEAST_SPREAD = 3, 0.01
@@ -184,7 +184,7 @@ class FactorFit:
             # Pure noise gives components up to the edge of the Marchenko-Pastur law.
             edge = (len(sd) / count + 2 * np.sqrt(len(sd) / count)) / share
             height = 1 / model.noise @ (model.loadings @ root @ axes) ** 2 / edge
-            self.rank, kept = int(np.sum(height > 1)), height >= _LEAST_HEIGHT
+            self.rank, kept = int(np.sum(height > _CLEAR_HEIGHT)), height >= _LEAST_HEIGHT
             kept[-1] = True
             axes = axes[:, kept]
         return np.linalg.solve(root.T, axes), root @ axes
