@@ -159,7 +159,7 @@ def test_features_with_too_few_values_stay_missing():
     np.testing.assert_array_equal(fit.completed[[0, 2]], x[[0, 2]])
     np.testing.assert_array_equal(np.isnan(fit.draws(1)[0]), np.isnan(fit.completed))
     assert any("min_values are observed in rows 1, 3" in note for note in fit.notes)
-    with pytest.raises(aw.InputError, match="no row has min_values = 4 observed values in one"):
+    with pytest.raises(aw.InputError, match="no row has min_values=4 observed values in one"):
         aw.impute(x, min_values=4, groups=groups)
 
 

@@ -22,9 +22,8 @@ from arraywise_plugins.missingness.curve import Curve
 from arraywise_plugins.missingness.evidence import whose_limit
 
 # A full covariance costs a row the square of its length and the cube of its number of gaps. It is
-# affordable, as timed, if either the mean cost of a row or the cost of all is below these. At fast
-# effort the gaps may cost a tenth of that.
-_MOST_COST_OF_ROW, _MOST_COST_OF_ROUND, _MOST_COLUMNS = 3e6, 4e9, 1200
+# affordable, as timed, below this mean cost. At fast effort the gaps count tenfold.
+_MOST_COST_OF_ROW, _MOST_COLUMNS = 3e6, 1200
 # Factors are tried as well if two columns share fewer rows than this times the columns. Tuned.
 _FEW_ROWS = {"default": 8, "fast": 3}
 # They stand alone below this many cells, of which too few are held out to choose by.
@@ -57,8 +56,7 @@ def _forms_to_try(values: Floats, options: BayesSpectralOptions) -> tuple[bool, 
     """Whether to fit a full covariance, and whether to fit factors."""
     (count, size), gap_counts = values.shape, np.isnan(values).sum(axis=1).astype(float)
     cost = np.mean(gap_counts**3) * (10 if options.effort == "fast" else 1) + size**2
-    is_affordable = cost < _MOST_COST_OF_ROW or cost * count < _MOST_COST_OF_ROUND
-    if options.rank or not is_affordable or size > _MOST_COLUMNS or size > count:
+    if options.rank or cost > _MOST_COST_OF_ROW or size > _MOST_COLUMNS or size > count:
         return False, True
     shared_rows = count * (1 - gap_counts.mean() / size) ** 2
     is_short = bool(shared_rows < _FEW_ROWS[options.effort] * size and size > 2)
@@ -206,7 +204,9 @@ def _has_gross_errors(block: Block, columns: Columns) -> bool:
 
 def _rank_posterior(fit: Fit, count: int, share: float, errors: Floats, cells: Ints) -> Floats:
     """For `count` rows with this share observed. `errors` are those of the held-out `cells`."""
-    units = fit.model.residual_sd
+    # A spare component can take one column's noise, and would stand out in units of that noise.
+    is_shared = isinstance(fit, FactorFit) and fit.columns.share_units
+    units = fit.columns.units if is_shared else fit.model.residual_sd
     spectrum, size = fit.spectrum(units), len(units)
     if size > count:
         # The evidence is that of the transposed matrix, whose components stand out less.

@@ -211,6 +211,7 @@ def test_a_full_covariance_that_is_not_chosen_is_not_run_to_the_end(monkeypatch)
         rounds.append(fit.iterations)
 
     monkeypatch.setattr(CovarianceFit, "run", counted)
+    monkeypatch.setattr("arraywise_plugins.bayes_spectral.selection.are_noise", lambda *_: False)
     rng = np.random.default_rng(14)
     x = intensities(rng, 70, 100, noise=0.6)
     hidden = below(rng, x, 0.6)
