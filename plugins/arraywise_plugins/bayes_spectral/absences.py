@@ -70,7 +70,12 @@ class Patterns(NamedTuple):
 
     @classmethod
     def fit(
-        cls, matrix: Matrix, off: Off, sample: Sample | None = None, is_censored: bool = False
+        cls,
+        matrix: Matrix,
+        off: Off,
+        sample: Sample | None = None,
+        is_censored: bool = False,
+        per_feature: bool = False,
     ) -> "Patterns | None":
         """None if nothing can be lost or off. `matrix` has features in rows."""
         sample = sample or Sample.of(matrix)
@@ -89,12 +94,11 @@ class Patterns(NamedTuple):
         found = Missingness.of_blocks(values, mean, 0.0, missed, block, batches is None)
         if matrix.groups and not len(found.loss_rate):
             # Features that are off must not pass for the clumps that chance makes.
-            apart = Missingness.of_blocks(
-                values, mean, 0.0, missed, from_labels(matrix.groups)[0], False
-            )
+            group = from_labels(matrix.groups)[0]
+            apart = Missingness.of_blocks(values, mean, 0.0, missed, group, False)
             found = replace(found, detection=apart.detection, clumping=apart.clumping)
         others = missed - (lost := found.lost(missed, mean))
-        ratio, erratic = found.against_erratic(levels, offsets, others, ~missed), 0.01
+        ratio, erratic = found.against_erratic(values, offsets, others), 0.01
         for _ in range(30):
             erratic = max(posterior_of(erratic, ratio).sum() - _MISFITS, 0) / len(ratio)
         # A value that is off goes missing only if the samples miss low values. If they do, the two
@@ -105,6 +109,12 @@ class Patterns(NamedTuple):
         # The median sample speaks for them, as a failed run has such gaps under either account.
         ordinary = max(np.median(others.mean(axis=0)), 1e-9)
         most = np.interp(ordinary / (ordinary + lost.mean()), _ORDINARY_SHARES, [0, 0.5])
+        if per_feature:
+            # Any value that is off is missed. But such limits also empty blocks of low samples, of
+            # features that have other gaps, so at least a quarter of the losses must be real.
+            other_gaps = others.sum(axis=1).round()
+            real = lost[other_gaps <= np.median(other_gaps)].mean() / max(lost.mean(), 1e-9)
+            missed_if_off, erratic = max(real - 0.25, 0.0), 0.0
         return cls(found, offsets, min(missed_if_off, most) * _may_be_conditions(matrix), erratic)
 
 
@@ -177,9 +187,8 @@ def _other_splits(group: Ints, count: int) -> list[Ints]:
     members, rng = members_of(group), np.random.default_rng(0)
     shuffled = [rng.permutation(group) for _ in range(3 * count * members.any())]
     sizes = members.sum(axis=0)
-    return sorted(shuffled, key=lambda split: np.sum(members_of(split).T @ members == sizes))[
-        :count
-    ]
+    shuffled.sort(key=lambda split: np.sum(members_of(split).T @ members == sizes))
+    return shuffled[:count]
 
 
 def _find(
@@ -191,12 +200,11 @@ def _find(
     missed, (model, offsets, _, erratic) = np.isnan(block.values), patterns
     if block.at_random is not None:
         missed &= ~block.at_random
-    levels = additive_fit(block.values, offsets)[0]
-    mean = levels[:, None] + offsets
+    mean = np.add.outer(*additive_fit(block.values, offsets))
     in_block, by_chance = model.absences(missed, mean)
     lost = in_block * posterior_of(model.loss_rate, by_chance)
     lost_cells = lost @ members_of(model.block).T
-    ratio = model.against_erratic(levels, offsets, missed - lost_cells, ~missed)
+    ratio = model.against_erratic(block.values, offsets, missed - lost_cells)
     absent = [absent_blocks(missed, split) for split in splits]
     logs_by_split = np.zeros((len(missed), len(splits)))
     if len(rows := np.flatnonzero(np.hstack(absent).any(axis=1))):

@@ -9,7 +9,7 @@ import numpy as np
 from arraywise_core import Block, Bools, Floats, Ints
 from arraywise_plugins.bayes_spectral.gaps import Conditional, Gaps, Sample
 from arraywise_plugins.missingness.curve import Cells, Curve, floors
-from arraywise_plugins.missingness.patterns import additive_fit, thinning
+from arraywise_plugins.missingness.patterns import residual_variance, thinning
 
 
 class Layout(NamedTuple):
@@ -71,7 +71,6 @@ class CurveFit:
     unknown: Ints
     """Which of the cells are gaps."""
     gap_numbers: Ints
-    gap_count: int
     excess: float
     """How many times noisier the features with gaps are than the median one. A form has one noise
     level, and a curve would widen to make up for that."""
@@ -79,38 +78,29 @@ class CurveFit:
     @classmethod
     def start(cls, sample: Sample, censoring: Censoring) -> "CurveFit":
         (curve, layout), gaps = censoring, Gaps.of(*sample)
-        missed = np.isnan(sample.values) & ~sample.at_random
-        cells = Cells.of(layout.upright(sample.values), layout.upright(missed), curve.per_feature)
+        values, at_random = map(layout.upright, sample)
+        cells = Cells.of(values, missed := np.isnan(values) & ~at_random, curve.per_feature)
         unknown = np.flatnonzero(np.isnan(cells.mean))
         at = (cells.feature[unknown], cells.sample[unknown])
-        flat = np.ravel_multi_index(at[::-1] if layout.is_turned else at, missed.shape)
+        flat = np.ravel_multi_index(at[::-1] if layout.is_turned else at, sample.values.shape)
         numbers = np.searchsorted(gaps.flat, flat)
         cells.weight[unknown] *= np.abs(layout.weight(gaps)[numbers])
-        excess = (
-            1.0
-            if curve.per_feature
-            else _excess_noise(*map(layout.upright, (sample.values, missed)))
-        )
-        return cls(censoring, cells, unknown, numbers, len(gaps.flat), excess)
+        excess = 1.0 if curve.per_feature else _excess_noise(values, missed)
+        return cls(censoring, cells, unknown, numbers, excess)
 
-    def improve(self, beliefs: list[Floats], steps: int = 2) -> float:
-        """From each block's means and variances of its gaps. Returns about how far, in standard
-        deviations, this moves the fills."""
+    def improve(self, beliefs: list[Floats]) -> None:
+        """From each block's means and variances of its gaps."""
         mean, variance = np.concatenate(beliefs, axis=1)[:, self.gap_numbers]
-        self.cells.mean[self.unknown], self.cells.variance[self.unknown] = (
-            mean,
-            self.excess * variance,
-        )
-        curve, gain, _ = self.censoring.curve.improved(self.cells, steps)
+        self.cells.mean[self.unknown] = mean
+        self.cells.variance[self.unknown] = self.excess * variance
+        curve = self.censoring.curve.improved(self.cells, steps=2)[0]
         self.censoring = self.censoring._replace(curve=curve)
-        return float(np.sqrt(gain / self.gap_count) / 2)
 
 
 def _excess_noise(values: Floats, missed: Bools) -> float:
     values, missed = values[:: thinning(values)], missed[:: thinning(values)]
-    squares = np.nansum((values - np.add.outer(*additive_fit(values))) ** 2, axis=1)
-    freedom = np.count_nonzero(~np.isnan(values), axis=1) - 1
-    noise, gaps = squares[freedom > 0] / freedom[freedom > 0], missed.sum(axis=1)[freedom > 0]
+    repeated = np.count_nonzero(~np.isnan(values), axis=1) > 1
+    noise, gaps = residual_variance(values)[repeated], missed.sum(axis=1)[repeated]
     if not gaps.any() or not np.median(noise):
         return 1.0
     # The values that were seen understate it. Its square fitted real proteomes best.

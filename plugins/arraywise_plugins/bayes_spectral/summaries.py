@@ -62,9 +62,8 @@ class Report:
         low, high = np.nanquantile(sample.values if np.isnan(values).all() else values, [0, 0.999])
         self.levels = np.linspace(low - 0.1 * (high - low), high, 100)
         self.missed_share = np.mean(np.isnan(values) & ~at_random)
-        by_feature, by_sample = zip(
-            *blocks.map(_moments, is_wide, np.nanmedian(values)), strict=True
-        )
+        parts = blocks.map(_moments, is_wide, np.nanmedian(values))
+        by_feature, by_sample = zip(*parts, strict=True)
         moments = np.sum(by_feature, axis=0) if is_wide else np.hstack(by_feature)
         self.counts = np.concatenate(by_sample) if is_wide else np.sum(by_sample, axis=0)
         self.row_mean_error = _error_of_row_means(moments, matrix.shape[1])
@@ -122,16 +121,13 @@ class Report:
         baseline = np.sqrt(self.row_mean_error + max(expected**2 - held_out**2, 0))
         # Under a limit that is only a lower bound, as the observed cells are the mild ones.
         baseline = baseline if curve is None else max(baseline, expected)
-        chances, limits = (
-            np.full(len(self.levels), self.missed_share),
-            np.full(len(self.counts), np.nan),
-        )
+        chances = np.full(len(self.levels), self.missed_share)
+        limits = np.full(len(self.counts), np.nan)
         if curve is not None:
-            detection, chance = replace(curve.detection, floor=None), curve.detection.chance.mean()
+            detection = replace(curve.detection, floor=None)
             owners = np.arange(0, len(detection.limit), len(detection.limit) // 500 + 1)
-            chances = chance + (1 - chance) * detection.below(
-                owners, owners, self.levels[:, None]
-            ).mean(axis=1)
+            below = detection.below(owners, owners, self.levels[:, None]).mean(axis=1)
+            chances = below + detection.chance.mean() * (1 - below)
             limits = limits if curve.per_feature else detection.limit
         failed = _failed_runs(self.counts)
         result.values |= {
@@ -171,23 +167,19 @@ class Report:
         is_lost, is_off = absences.lost > 0.5, absences.moves[:, None] * absences.in_group > 0
         is_unsure = absences.off_share > 0.1
         # Each cause as its place in `_CAUSES`.
-        causes = np.hstack(
-            [is_off * 1 + (absences.chance_off[:, None] > 0.5), is_lost * (1 if is_unsure else 3)]
-        )
+        of_groups = is_off * 1 + (absences.chance_off[:, None] > 0.5)
+        causes = np.hstack([of_groups, is_lost * (1 if is_unsure else 3)])
         rows, at = np.nonzero(np.hstack([absences.in_group, absences.in_block]))
         if len(rows):
-            table = {
-                "feature": np.array(matrix.row_names or matrix.numbers("rows").astype(str), object)[
-                    rows
-                ],
-                "block": np.array([*groups, "", *blocks], object)[at],
-                "cause": _CAUSES[causes[rows, at]],
-            }
+            names = np.array(matrix.row_names or matrix.numbers("rows").astype(str), object)
+            sets = np.array([*groups, "", *blocks], object)
+            table = {"feature": names[rows], "block": sets[at], "cause": _CAUSES[causes[rows, at]]}
             result.arrays |= {f"absent.{key}": Array(a, ("absence",)) for key, a in table.items()}
         if is_off.any():
             note = "taken to be off in a group of samples, and filled low there"
             result.notes.append(f"{_features(is_off)} {note}; see the table absent.")
-        unsure = _UNSURE if matrix.batches else f"{_UNSURE} {_ASK}"
+            is_lost = is_lost & ~is_off.any(axis=1, keepdims=True)
+        unsure = _UNSURE if matrix.batches or groups else f"{_UNSURE} {_ASK}"
         if is_lost.any():
             where = "batch" if matrix.batches else "block of samples that share their gaps"
             meaning = unsure if is_unsure else "That is taken to say nothing of the level."

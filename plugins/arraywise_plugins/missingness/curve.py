@@ -112,16 +112,11 @@ class Curve:
         own = values if per_feature else values.T
         centre, unit, lowest = _describe(own)
         if share_units and not per_feature:
-            centre, unit = (
-                np.full_like(centre, np.median(centre)),
-                np.full_like(unit, np.median(unit)),
-            )
+            centre, unit = (np.full_like(a, np.median(a)) for a in (centre, unit))
         position = (lowest - centre) / unit
         odds = np.full(values.shape[1], max(np.isnan(values).mean(), 1e-4) / 10)
-        common, floor = (
-            float(np.median(position)),
-            floors(values, centre, unit) if per_feature else None,
-        )
+        common = float(np.median(position))
+        floor = floors(values, centre, unit) if per_feature else None
         return cls(centre, unit, position, odds, per_feature, common=common, floor=floor)
 
     @property
@@ -129,10 +124,10 @@ class Curve:
         limit, chance = self.centre + self.unit * self.position, self.odds / (1 + self.odds)
         return Detection(limit, self.unit * self.width, chance, self.per_feature, self.floor)
 
-    def improved(self, cells: Cells, steps: int) -> tuple["Curve", float, float]:
-        """By Fisher scoring. Also returns the gain, and Laplace's log evidence."""
+    def improved(self, cells: Cells, steps: int) -> tuple["Curve", float]:
+        """By Fisher scoring. Also returns Laplace's log evidence."""
         curve, (best, sums, counts) = self, self._objective(cells)
-        start, enough = best, 1e-3 * cells.weight[cells.missed].sum()
+        enough = 1e-3 * cells.weight[cells.missed].sum()
         for _ in range(steps):
             before = best
             for length in (1.0, 0.3):
@@ -143,7 +138,7 @@ class Curve:
             if best - before < enough:
                 break
         volume = np.log1p(sums[:, 3] * (curve.unit * curve.scale) ** 2).sum() / 2
-        return curve, best - start, best - float(volume)
+        return curve, best - float(volume)
 
     def pooled(self) -> "Curve":
         """Only what the owners of the limits have in common."""

@@ -61,8 +61,8 @@ def whose_limit(
     # Many samples must not pay for a limit each where they share one.
     alike = np.full_like(of_samples.position, of_samples.common)
     starts = (of_samples, replace(of_samples, position=alike, scale=0.01))
-    sample_evidence = max(start.improved(cells, steps=10)[2] for start in starts)
-    by_feature, _, feature_evidence = Curve.start(some, per_feature=True).improved(cells, steps=10)
+    sample_evidence = max(start.improved(cells, steps=10)[1] for start in starts)
+    by_feature, feature_evidence = Curve.start(some, per_feature=True).improved(cells, steps=10)
     is_sharp = by_feature.width < _SHARP or across != "in all"
     return "feature" if feature_evidence > sample_evidence and is_sharp else "sample"
 

@@ -30,6 +30,8 @@ _CELLS_FOR_CLUMPING = 6000
 _CELLS_FOR_FIT, _FEWEST_FEATURES = 1 << 17, 400
 # A found block is kept if its losses raise the log likelihood by this much.
 _LEAST_EVIDENCE = 15.0
+# Of a feature's variance, the share that the width does not yet hold. Tuned on time courses.
+_OWN_SHARE = 0.25
 
 
 def thinning(values: Floats) -> int:
@@ -37,14 +39,18 @@ def thinning(values: Floats) -> int:
     return max(1, min(values.size // _CELLS_FOR_FIT, len(values) // _FEWEST_FEATURES))
 
 
+def residual_variance(values: Floats, offsets: Floats | None = None) -> Floats:
+    """Of each feature about the additive fit; 0 for one that was seen once."""
+    squares = np.nansum((values - np.add.outer(*additive_fit(values, offsets))) ** 2, axis=1)
+    return np.asarray(squares / np.maximum(np.count_nonzero(~np.isnan(values), axis=1) - 1, 1))
+
+
 def additive_fit(values: Floats, offsets: Floats | None = None) -> tuple[Floats, Floats]:
     """Each feature's level and each sample's offset, by alternating least squares."""
     seen = ~np.isnan(values)
     weights, known = seen.astype(float), np.where(seen, values, 0.0)
-    (row_sums, column_sums), (row_counts, column_counts) = (
-        (a.sum(axis=1), a.sum(axis=0)) for a in (known, weights)
-    )
-    row_counts, column_counts = np.maximum(row_counts, 1), np.maximum(column_counts, 1)
+    row_sums, row_counts = known.sum(axis=1), np.maximum(weights.sum(axis=1), 1)
+    column_sums, column_counts = known.sum(axis=0), np.maximum(weights.sum(axis=0), 1)
     if offsets is None:
         offsets = np.zeros(values.shape[1])
         for _ in range(8):
@@ -69,16 +75,12 @@ class Missingness:
     def fit(
         cls,
         values: Floats,
-        mean: Floats | None = None,
+        mean: Floats,
         variance: Floats | float = 0.0,
         batches: Sequence[str] | None = None,
         at_random: Bools | None = None,
     ) -> "Missingness":
-        """Given a normal prediction of every cell; by default, the additive fit.
-
-        Without `batches`, blocks are found from the gaps.
-        """
-        mean = np.add.outer(*additive_fit(values)) if mean is None else mean
+        """Given a normal prediction of every cell. Without `batches`, blocks are found."""
         missed = np.isnan(values) if at_random is None else np.isnan(values) & ~at_random
         step = thinning(values)
         means, variances = (np.broadcast_to(a, values.shape)[::step] for a in (mean, variance))
@@ -110,7 +112,7 @@ class Missingness:
             given = (missed[some], means[some], variances[some])
             found = trials[int(np.argmax([t.log_likelihood(*given).sum() for t in trials]))]
             is_absent, by_chance = found.absences(missed, means, variances)
-            rate = found.loss_rate
+            by_chance, rate = np.maximum(by_chance, found.by_drift(values, means)), found.loss_rate
             for _ in range(30):
                 lost = is_absent * posterior_of(rate, by_chance)
                 rate = lost.mean(axis=0)
@@ -122,13 +124,10 @@ class Missingness:
 
     def log_likelihood(self, missed: Bools, mean: Floats, variance: Floats | float = 0.0) -> Floats:
         """Of each feature's pattern of gaps."""
-        logs, members = self.cell_logs(missed, mean, variance), members_of(self.block)
-        by_block = logs @ members + np.log(1 - self.loss_rate + 1e-300)
-        is_absent = absent_blocks(missed, self.block)
-        by_block = np.where(
-            is_absent, np.logaddexp(by_block, np.log(self.loss_rate + 1e-300)), by_block
-        )
-        return integrate(by_block.sum(axis=2) + logs @ (self.block < 0))
+        logs, rate = self.cell_logs(missed, mean, variance), self.loss_rate
+        by_block = logs @ members_of(self.block) + np.log(1 - rate + 1e-300)
+        if_lost = np.where(absent_blocks(missed, self.block), np.log(rate + 1e-300), -np.inf)
+        return integrate(np.logaddexp(by_block, if_lost).sum(axis=2) + logs @ (self.block < 0))
 
     def lost(self, missed: Bools, mean: Floats, variance: Floats | float = 0.0) -> Floats:
         """The chance that each cell was lost with its whole block."""
@@ -150,15 +149,32 @@ class Missingness:
         by_chance[rows] = np.exp(np.maximum(given, -200))
         return is_absent, by_chance
 
+    def by_drift(self, values: Floats, mean: Floats) -> Floats:
+        """The chance that a batch effect takes each feature below each block's limit. Features
+        that are seen both in and outside the block show how large such effects are."""
+        seen, members = ~np.isnan(values), members_of(self.block)
+        residuals, counts = np.where(seen, values - mean, 0.0), seen @ members
+        sums, rest = residuals @ members, seen.sum(axis=1, keepdims=True) - counts
+        outside = (residuals.sum(axis=1, keepdims=True) - sums) / np.maximum(rest, 1)
+        drifts = np.where(counts * rest > 0, abs(sums / np.maximum(counts, 1) - outside), np.nan)
+        heights = (mean - self.detection.limit) @ members / members.sum(axis=0)
+        smaller = list(map(np.searchsorted, np.sort(drifts.T), heights.T))
+        count = np.count_nonzero(counts * rest, axis=0)
+        return np.asarray((count - np.reshape(smaller, heights.T.shape).T) / (2 * count + 1))
+
     def cell_logs(self, missed: Bools, mean: Floats, variance: Floats | float) -> Floats:
         """Offsets u by features by samples: the log chance of what became of each cell."""
         offsets = _NODES[:, None, None] * self.detection.width * np.sqrt(self.clumping)
         missing = self._given_offset(mean - offsets, variance)
         return np.log(np.where(missed, missing, 1 - missing) + 1e-12)
 
-    def against_erratic(self, levels: Floats, offsets: Floats, gaps: Floats, seen: Bools) -> Floats:
-        """The likelihood ratio of each feature's number of gaps, under an additive fit."""
+    def against_erratic(self, values: Floats, offsets: Floats, gaps: Floats) -> Floats:
+        """The likelihood ratio of each feature's number of gaps, under an additive fit. A feature
+        that varies widely is that much nearer to the limit."""
         limit, width = self.detection.limit - offsets, self.detection.width.mean()
+        seen, levels = ~np.isnan(values), additive_fit(values, offsets)[0]
+        spread = np.sqrt(width**2 + _OWN_SHARE * residual_variance(values, offsets))
+        levels = np.median(limit) + (levels - np.median(limit)) * width / spread
         grid = np.linspace(limit.min() - 5 * width, limit.max() + 5 * width, 64)
         rates = self._given_offset(grid[:, None] + offsets, 0.0).mean(axis=1).clip(1e-9, 1 - 1e-9)
         rates = np.interp(levels - _NODES[:, None] * width * np.sqrt(self.clumping), grid, rates)

@@ -301,3 +301,28 @@ def test_a_limit_that_many_samples_share_is_not_the_features():
     x = intensities(rng, 100, 200, signal=1)
     hidden = below(rng, x, 0.05) | (rng.random(x.shape) < 0.03)
     assert Trial(x, hidden, effort="fast").result.limit_of == "sample"
+
+
+def test_batch_effects_near_the_limit_are_not_losses():
+    rng, day = np.random.default_rng(21), np.arange(6) // 3
+    x = intensities(rng, 2000, 6, signal=0) + 0.5 * rng.standard_t(4, (2000, 2))[:, day]
+    trial = Trial(x, below(rng, x, 0.2), effort="fast")
+    assert not any("absent" in note for note in trial.result.notes)
+    assert trial.bias < 0.3
+    assert trial.result.expected_rmse == pytest.approx(trial.error, rel=0.35)
+
+
+def test_a_feature_that_swings_below_the_limit_is_not_off():
+    rng, time = np.random.default_rng(22), np.linspace(0, 3, 16)
+    swing = rng.normal(0, 2, (1000, 1)) * (rng.random((1000, 1)) < 0.4)
+    x = intensities(rng, 1000, 16, 0.1, 0.3) + swing * np.sin(time + rng.uniform(0, 6, (1000, 1)))
+    trial = Trial(x, below(rng, x, 0.25), effort="fast")
+    assert trial.coverage > 0.9
+    assert trial.result.expected_rmse == pytest.approx(trial.error, rel=0.35)
+
+
+def test_features_that_groups_call_off_get_no_second_note():
+    x, hidden, group = baits((3, 3))
+    notes = " ".join(Trial(x, hidden, groups=group.astype(str), effort="fast").result.notes)
+    assert "taken to be off" in notes
+    assert "give `batches`" not in notes
