@@ -43,9 +43,9 @@ class Off(NamedTuple):
     least_erratic: float = 0.0
     """The share of erratic features that this test allows for, even if the fit found none."""
     striking: float = 1e-3
-    margin: float = 0.0
-    """Models saved with a lower `certainty` also need this many times more absences with a chance
-    below `striking` than any other split has."""
+    margin: float = 2.0
+    """The groups need this many times more absences with a chance below `striking` than any other
+    split has. Runs share quirks, which crowd into a few splits and hardly move the mean of all."""
 
     @classmethod
     def of(cls, values: Floats) -> "Off":
@@ -151,7 +151,9 @@ class Absences:
         in_block, lost, in_group = (np.pad(table, [(0, 0), (0, 1)]) for table in tables)
         moves = 1 - _false_discovery_rates(by_chance)
         own, *others = np.count_nonzero(by_chance < np.log(off.striking), axis=0)
-        moves *= (moves >= off.certainty) & (own >= off.margin * max(others, default=0))
+        # A count may be two Poisson sds higher. Models with no `least_erratic` predate that.
+        most = (most := max(others, default=0)) + 2 * np.sqrt(most) * (off.least_erratic > 0)
+        moves *= (moves >= off.certainty) & (own >= off.margin * most)
         chance_off = np.maximum(_chance_off(in_group, np.exp(by_chance[:, 0])), moves)
         block, share = patterns.missingness.block, patterns.off_share
         return cls(block, in_block, lost, group, in_group, erratic, chance_off, moves, share, off)

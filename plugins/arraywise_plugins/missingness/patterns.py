@@ -112,7 +112,8 @@ class Missingness:
             given = (missed[some], means[some], variances[some])
             found = trials[int(np.argmax([t.log_likelihood(*given).sum() for t in trials]))]
             is_absent, by_chance = found.absences(missed, means, variances)
-            by_chance, rate = np.maximum(by_chance, found.by_drift(values, means)), found.loss_rate
+            by_chance = np.maximum(by_chance, are_candidates * found.by_drift(values, means))
+            rate = found.loss_rate
             for _ in range(30):
                 lost = is_absent * posterior_of(rate, by_chance)
                 rate = lost.mean(axis=0)

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import arraywise as aw
+from arraywise_plugins.bayes_spectral.absences import _other_splits
 from arraywise_plugins.bayes_spectral.covariance.em import CovarianceFit
 
 
@@ -326,3 +327,13 @@ def test_features_that_groups_call_off_get_no_second_note():
     notes = " ".join(Trial(x, hidden, groups=group.astype(str), effort="fast").result.notes)
     assert "taken to be off" in notes
     assert "give `batches`" not in notes
+
+
+def test_groups_that_barely_lead_another_split_move_no_fill():
+    rng = np.random.default_rng(23)
+    x, group = intensities(rng, 1500, 8), np.arange(8) // 4
+    x[:40] += 24 - x[:40].mean(axis=1, keepdims=True)
+    hidden = below(rng, x, 0.15)
+    hidden[:28], hidden[28:40] = group == 0, _other_splits(group, 20)[0] == 0
+    plain, told = (Trial(x, hidden, groups=g, effort="fast") for g in (None, group.astype(str)))
+    np.testing.assert_allclose(told.result.completed, plain.result.completed)
