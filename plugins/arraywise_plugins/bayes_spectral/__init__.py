@@ -66,7 +66,7 @@ class BayesSpectral(Imputer[BayesSpectralOptions]):
     name = "bayes-spectral"
     options = BayesSpectralOptions
     blockwise = True
-    model_version = 2
+    model_version = 3
     outputs = (
         *IMPUTATION_SD,
         Output(

@@ -1,4 +1,4 @@
-"""Writes format 2, and reads it and format 1."""
+"""Writes format 3, and reads it and the earlier ones."""
 
 import inspect
 from collections.abc import Callable, Mapping

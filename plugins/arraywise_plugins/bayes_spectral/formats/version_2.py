@@ -1,4 +1,7 @@
-"""The arrays of model format 2: parameters and settings, and no row or sample."""
+"""The arrays of model formats 2 and 3: parameters and settings, and no row or sample.
+
+Format 3 adds only single optional arrays, whose defaults give format 2's answers.
+"""
 
 from collections.abc import Iterator
 
@@ -19,7 +22,6 @@ def arrays_of(model: Model) -> Iterator[Stored]:
     yield Stored("columns/gross_error", "", low=1)
     yield from _part("off", "", ("level", "sd", "margin", "certainty"), ("striking",))
     yield Stored("off/splits", "", "integer", low=1, high=1000)
-    # The first models of this format lack these two, and `curve/floor`.
     shares = ("off/least_erratic", "patterns/erratic")
     yield from (Stored(name, "", low=0, high=1) for name in shares if name in held)
     yield from _form(model, short)
@@ -75,8 +77,7 @@ def _curve(model: Model) -> Iterator[Stored]:
         ("centre", "position"),
         ("unit",),
     )
-    if "curve/floor" in model.arrays:
-        yield Stored("curve/floor", "column")
+    yield from (Stored(n, "column") for n in ("curve/floor", "curve/shift") if n in model.arrays)
     yield Stored("curve/odds", "column", low=POSITIVE)
     yield from _part("curve", "", ("common",), ("width", "scale", "freedom", "prior_gaps"))
 
