@@ -94,7 +94,10 @@ class _Fitter:
     def run(self, fit: Fit, sample: Sample, most_rounds: int | None = None) -> None:
         until = min(self.options.max_iterations, most_rounds or self.options.max_iterations)
         if not self.is_tested:
-            fit.run(sample.matrix, min(until, _ROUNDS_BEFORE_TEST), self.context)
+            # While their noise is held down, factors predict values better than gaps. That would
+            # pass for censoring, and takes about as long to wear off.
+            held = 2 * fit.first_rounds if isinstance(fit, FactorFit) else 0
+            fit.run(sample.matrix, min(until, held + _ROUNDS_BEFORE_TEST), self.context)
             self.curve, self.is_tested = self._test(fit.model, sample), True
         if curve := fit.curve_fit.censoring.curve if fit.curve_fit else self.curve:
             fit.curve_fit = CurveFit.start(sample, Censoring(curve, self.layout))

@@ -240,6 +240,14 @@ def test_factors_find_components_of_ever_smaller_strength(monkeypatch):
     assert rmse(aw.impute(y).completed, x, y) < 2e-4
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_many_random_gaps_in_skewed_quiet_data_are_not_censored(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 1, (200, 6)) @ rng.lognormal(0, 1, (6, 80))
+    y = np.where(rng.random(x.shape) < 0.8, np.nan, x + rng.normal(0, 0.05, x.shape))
+    assert aw.impute(y, transform="none", effort="fast").limit_of == "none"
+
+
 def test_a_given_rank():
     x, y = plant(200, 10)
     too_few, enough = (rmse(aw.impute(y, rank=rank).completed, x, y) for rank in (1, 3))
