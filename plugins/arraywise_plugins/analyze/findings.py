@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from arraywise_core.words import agreeing, counted, joined, percent
-from arraywise_plugins.analyze.actions import MOST_SAMPLES_TOLD, Finding, to_act_on
+from arraywise_plugins.analyze.actions import MOST_SAMPLES_TOLD, TO_ACT_ON, Finding, to_act_on
 from arraywise_plugins.analyze.pipeline import Analysis
 from arraywise_plugins.analyze.samples import (
     BATCH,
@@ -36,9 +36,10 @@ _FOLDS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 8: "eight", 10: 
 def findings_of(
     analysis: Analysis, flags: list[Flag], associations: list[Association], tables: dict[str, Table]
 ) -> list[Finding]:
+    strays = list(_strays(analysis, flags))
     topics = {
         "Data": _data(analysis),
-        "Samples": _samples(analysis, flags),
+        "Samples": _samples(analysis, flags, bool(strays)),
         "Patterns": _patterns(analysis, associations),
         "Differences": _differences(analysis),
         "Gaps": _gaps(analysis, tables["features"]),
@@ -46,6 +47,7 @@ def findings_of(
         "Non-linearity": _nonlinearity(analysis.pairs, tables.get("nonlinear_pairs")),
     }
     return [
+        *strays,
         *to_act_on(analysis, flags, associations),
         *(Finding(topic, text) for topic, texts in topics.items() for text in texts),
     ]
@@ -98,11 +100,31 @@ def _data(analysis: Analysis) -> Iterator[str]:
         yield f"{counted(empty, 'feature')} had no value in any sample."
 
 
-def _samples(analysis: Analysis, flags: list[Flag]) -> Iterator[str]:
+def _strays(analysis: Analysis, flags: list[Flag]) -> Iterator[Finding]:
+    """Samples that are like another group, in a design too small to blame their labels."""
+    check, groups = analysis.check, analysis.given.groups or ()
+    if (likeness := check.array("like_group")) is None:
+        return
+    told = {flag.sample for flag in flags if flag.is_doubtful}
+    if samples := tuple(i for i, like in enumerate(likeness) if like and i not in told):
+        each = "; ".join(
+            f"{check.names('column')[i]} is labelled {groups[i]!r}, but is like {likeness[i]!r}"
+            for i in samples
+        )
+        text = (
+            f"Check the labels: {each}. That is a swap or a wrong label, or else a batch that cuts "
+            "across the groups: so few samples cannot say which. Either hides real differences."
+        )
+        yield Finding(TO_ACT_ON, text, samples)
+
+
+def _samples(analysis: Analysis, flags: list[Flag], has_strays: bool) -> Iterator[str]:
     check, names = analysis.check, analysis.check.names("column")
     if doubtful := sum(flag.is_doubtful for flag in flags):
         needs = agreeing(doubtful, "needs", "need")
         yield f"{doubtful:,} of the {counted(len(names), 'sample')} {needs} a look."
+    elif has_strays:
+        yield "The samples' likeness does not follow their labels."
     elif check.has("outlying_columns"):
         yield f"No sample is doubtful{' by itself' if minorities_of(analysis) else ''}."
     else:

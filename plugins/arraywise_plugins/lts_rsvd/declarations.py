@@ -73,6 +73,7 @@ OUTPUTS = (
     Output("scale", "row", "double", "What each row was divided by; ones unless scale is set."),
     Output("noise", "row", "double", "Each row's residual standard deviation, moderated."),
     Output("loading", "column", "double", "A sample's median difference from the rows' medians."),
+    Output("like_group", "column", "text", "The other group that it is like, flagged or not."),
     Output("residuals", "row column", "double", "Leave-one-out, over their standard deviation."),
     Output("outlying_cells", "row column", "boolean", "Past the cutoff, and not replicated."),
     Output("cell_cutoff", "", "double", "The largest sound residual."),

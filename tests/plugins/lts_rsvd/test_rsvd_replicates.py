@@ -32,6 +32,16 @@ def test_a_change_in_two_samples_stays_on_a_rugged_background(shape):
         assert fit.outlying_cells[lone].mean() > 0.85
 
 
+@pytest.mark.parametrize("columns", [12, 30, 100])
+def test_features_that_are_prone_to_outliers_make_no_mates(columns):
+    rng = np.random.default_rng(columns)
+    x = rng.normal(size=(2000, 1)) * rng.normal(size=columns) + rng.normal(0, 0.3, (2000, columns))
+    planted = np.zeros(x.shape, bool)
+    planted[:100] = rng.random((100, columns)) < 0.15
+    fit = aw.robust_svd(x + planted * rng.uniform(5, 8, x.shape))
+    assert fit.outlying_cells[planted].mean() > 0.93
+
+
 def two_kinds(size, rng):
     x = rng.normal(20, 2, (1000, 1)) + rng.normal(0, 0.3, (1000, 2 * size))
     x[:80, :size] += rng.normal(0, 3, (80, 1))
@@ -44,6 +54,18 @@ def test_three_against_three_cannot_tell_a_swap_from_a_batch():
         fit = aw.robust_svd(x, groups=np.where(np.isin(range(6), [0, *others]), "a", "b"))
         assert "unlike its group" not in set(fit.column_reason)
         assert any("likeness" in note for note in fit.notes) == (others != (1, 2))
+
+
+@pytest.mark.parametrize("size", [3, 4])
+def test_a_swap_in_a_small_design_is_still_to_be_acted_on(size):
+    x, groups = two_kinds(size, np.random.default_rng(0)), ["a"] * size + ["b"] * size
+    quick = {"cluster_method": "none", "test_method": "none", "report": False}
+    assert "To act on" not in aw.analyze(x, groups, **quick).topics
+    groups[0], groups[-1] = "b", "a"
+    assert list(aw.robust_svd(x, groups=groups).like_group) == ["a", *[""] * (2 * size - 2), "b"]
+    topics = aw.analyze(x, groups, **quick).topics
+    assert f"1 is labelled 'b', but is like 'a'; {2 * size} is" in topics["To act on"][0]
+    assert "No sample is doubtful." not in topics["Samples"]
 
 
 def test_six_against_six_can():

@@ -3,14 +3,14 @@
 A component can hold only so many patterns, and those only roughly. What it leaves of a shared
 change is trimmed like any outlier, so the cells are checked against the data once more. Two samples
 are mates if they are far from a feature's median, on the same side, much more often than
-independent ones would be. A flagged cell is no outlier if a mate's cell has moved as it has.
+independent ones would be, and if each picks out the other: where some features are prone to
+outliers, all samples are far out together. A flagged cell is no outlier if a mate's has moved too.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import pdtrc
+from scipy.special import gammainc
 
 from arraywise_core import Block, Bools, Floats, Ints, RowBlocks
 from arraywise_plugins.jit import frozen, kernel
@@ -23,10 +23,11 @@ _FAR = 4.0
 # Mates are far out together this many times as often as by chance. A sample has a false mate with
 # at most this probability.
 _LIFT, _LEVEL = 3.0, 0.01
+# A far cell splits one vote among the others of its feature, in whole parts so that sums are exact.
+# An even split would give a mate its votes with at most this probability.
+_VOTE, _LEVEL_OF_VOTES = 5040, 0.05
 # A mate's cell has moved if it is this far out, or less far and with this residual as well.
 _MOVED, _MOVED_WITH_RESIDUAL, _RESIDUAL = 3.0, 1.0, 1.5
-# A cell whose fit goes this share of the way to its mate's would keep the change if replaced.
-_FOLLOWS = 0.7
 # The pairs are counted among so many samples at most: the worst fitted.
 _MOST_SAMPLES = 500
 
@@ -56,10 +57,14 @@ class Mates(NamedTuple):
             loading_unit=factors.scale,
             terms=np.column_stack([factors.u, ones, factors.row_center - medians]),
         )
-        together, sides = blocks.sum(_count_far_cells, samples, loading)
+        together, votes, sides = blocks.sum(_count_far_cells, samples, loading)
         expected = sides.T @ sides / len(medians)
         pairs = together > _LIFT * expected
-        pairs[pairs] = pdtrc(together[pairs] - 1, expected[pairs]) < _LEVEL / len(samples)
+        # gammainc(k, mean) is the chance that a Poisson count reaches k.
+        pairs[pairs] = gammainc(together[pairs], expected[pairs]) < _LEVEL / len(samples)
+        even = (votes.sum(axis=0) + votes.sum(axis=1)) / max(len(samples) - 1, 1)
+        even = np.maximum.outer(even, even)[pairs]
+        pairs[pairs] = gammainc(votes[pairs] / _VOTE, even / _VOTE) < _LEVEL_OF_VOTES
         terms = np.column_stack(
             [factors.v * factors.d, factors.column_center, np.ones(len(misfit))]
         )
@@ -72,9 +77,7 @@ class Mates(NamedTuple):
         _excuse(flags, self, *parts)
 
 
-def _count_far_cells(
-    block: Block, samples: Ints, loading: Floats
-) -> tuple[NDArray[np.int32], Floats]:
+def _count_far_cells(block: Block, samples: Ints, loading: Floats) -> tuple[Ints, Ints, Floats]:
     state = block.state
     # Beside the values there may be the residuals.
     deviations = np.outer(state["loading_unit"], -loading)
@@ -86,20 +89,25 @@ def _count_far_cells(
 
 
 @kernel
-def _count(deviations: Floats, bounds: Floats, samples: Ints) -> tuple[NDArray[np.int32], Floats]:
-    """How often each pair is far out on one side (a lower triangle), and each sample on each."""
-    together, sides = np.zeros((len(samples), len(samples)), np.int32), np.zeros((2, len(samples)))
-    far, is_high = np.empty(len(samples), np.int64), np.empty(len(samples), np.bool_)
+def _count(deviations: Floats, bounds: Floats, samples: Ints) -> tuple[Ints, Ints, Floats]:
+    """How often each pair is far out on one side, and its votes (lower triangles); and how often
+    each sample is on each side."""
+    size = len(samples)
+    together, votes = np.zeros((size, size), np.int64), np.zeros((size, size), np.int64)
+    sides, far = np.zeros((2, size)), np.empty(size, np.int64)
     for i in range(len(deviations)):
-        count = 0
-        for j in range(len(samples)):
-            far[count], is_high[count] = j, deviations[i, samples[j]] > 0
-            count += abs(deviations[i, samples[j]]) > bounds[i]
-        for a in range(count):
-            sides[int(is_high[a]), far[a]] += 1
-            for b in range(a):
-                together[far[a], far[b]] += is_high[a] == is_high[b]
-    return together, sides
+        for side in range(2):
+            count = 0
+            for j in range(size):
+                far[count] = j
+                count += (2 * side - 1) * deviations[i, samples[j]] > bounds[i]
+            part = _VOTE // max(count - 1, 1)
+            for a in range(count):
+                sides[side, far[a]] += 1
+                for b in range(a):
+                    together[far[a], far[b]] += 1
+                    votes[far[a], far[b]] += part
+    return together, votes, sides
 
 
 @kernel
@@ -130,6 +138,6 @@ def _excuse(
                 if (
                     mate > (_MOVED_WITH_RESIDUAL if has_residual else _MOVED)
                     and SHARED * own < mate < own / SHARED
-                    and fitted * factor < _FOLLOWS * mate
+                    and mate > (own + fitted * factor) / 2  # nearer to the cell than to its fit
                 ):
                     flags[i, samples[j]] = False

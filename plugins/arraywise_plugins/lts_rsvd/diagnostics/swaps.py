@@ -30,10 +30,10 @@ _SHUFFLES = 399
 
 
 class Swaps(NamedTuple):
-    accused: dict[int, str]
-    """Each with the group that it is like."""
+    likeness: dict[int, str]
+    """The samples that are like another group, each with that group."""
     unsure: list[int]
-    """Those that are like another group, as some would be under any labels."""
+    """Those of them that a batch explains as well as a wrong label."""
 
 
 def swapped_samples(matrix: Matrix, noise: Floats, levels: Floats) -> Swaps:
@@ -60,8 +60,7 @@ def swapped_samples(matrix: Matrix, noise: Floats, levels: Floats) -> Swaps:
     ]
     if unsure and _chance_of_all(values, columns) <= _CHANCE_OF_ALL:
         unsure = []
-    accused = {i: list(groups)[other] for i, (_, other) in strays.items() if i not in unsure}
-    return Swaps(accused, sorted(unsure))
+    return Swaps({i: list(groups)[other] for i, (_, other) in strays.items()}, sorted(unsure))
 
 
 def _chance_of_split(size: int, other_size: int, leaving: int, joining: int) -> float:

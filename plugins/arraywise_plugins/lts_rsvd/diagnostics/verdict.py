@@ -11,10 +11,7 @@ from arraywise_plugins.lts_rsvd import LtsOptions
 from arraywise_plugins.lts_rsvd.alternation.blocks import AxisFit
 from arraywise_plugins.lts_rsvd.diagnostics import groups, minorities, reasons
 from arraywise_plugins.lts_rsvd.diagnostics.cells import CellFlags, CellRule, Reader
-from arraywise_plugins.lts_rsvd.diagnostics.distances import (
-    Distances,
-    measure,
-)
+from arraywise_plugins.lts_rsvd.diagnostics.distances import Distances, measure
 from arraywise_plugins.lts_rsvd.diagnostics.mates import Mates
 from arraywise_plugins.lts_rsvd.diagnostics.reasons import Flags
 from arraywise_plugins.lts_rsvd.diagnostics.swaps import Swaps, swapped_samples
@@ -172,6 +169,7 @@ class Verdict:
                 f"{matrix.describe('columns', np.array(unsure))}. With so few samples, a batch "
                 "does that as readily as a wrong label, so they are not flagged for it."
             )
+        likeness = [self._swaps.likeness.get(i, "") for i in range(matrix.shape[1])]
         found = Findings(
             values={
                 "cell_cutoff": cutoff,
@@ -181,6 +179,7 @@ class Verdict:
             arrays={
                 "noise": Array(self.noise, ("row",)),
                 "loading": Array(self._levels_and_counts[0], ("column",)),
+                "like_group": Array(np.array(likeness, object), ("column",)),
                 "residuals": Array(residuals, ("row", "column")),
                 "left_out_rows": Array(features.is_left_out, ("row",)),
                 "left_out_columns": Array(samples.is_left_out, ("column",)),
@@ -216,10 +215,10 @@ class Verdict:
         if not (members := groups.members_of(matrix.groups)):
             return flags
         is_sound = ~flags.having("few values")
-        swapped = self._swaps.accused
+        swapped, unsure = self._swaps
         flags.add(
             "unlike its group",
-            np.isin(np.arange(len(counts)), list(swapped)) & is_sound,
+            np.isin(np.arange(len(counts)), list(swapped.keys() - unsure)) & is_sound,
             lambda i: f"it is labelled {(matrix.groups or ())[i]!r}, but is like {swapped[i]!r}",
         )
         deviations: dict[reasons.Reason, Floats] = {
