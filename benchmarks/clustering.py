@@ -200,6 +200,17 @@ def information(data: Path) -> None:
     ]
     print_table(["figure", "measured", "target"], rows)
 
+    long = rng.normal(size=(200, 9000))
+    reference = timed(lambda: np.corrcoef(long), 9)[1]
+    cases = {"complete": long, "5% gaps": with_gaps(long.copy())}
+    times_of_long = {
+        name: timed(partial(aw.mutual_information, one), 9)[1] for name, one in cases.items()
+    }
+    print_table(
+        ["200 x 9,000", "s", "times numpy.corrcoef", "target"],
+        ([name, t, t / reference, "at most 6"] for name, t in times_of_long.items()),
+    )
+
     def seconds_at(samples: int) -> float:
         x = rng.normal(size=(3000, samples))
         x[rng.random(x.shape) < 0.03] = np.nan

@@ -3,6 +3,7 @@
 from arraywise_core import Findings, Matrix, Plugin, Tool, ToolCall, hookimpl
 from arraywise_plugins.analyze.options import AnalyzeOptions
 from arraywise_plugins.analyze.outputs import OUTPUTS
+from arraywise_plugins.iclust import PairwiseOptions, bytes_needed
 
 # Measured on 20,000 x 200: the steps' results are all held until the page is made.
 _COPIES_HELD = 28
@@ -26,7 +27,12 @@ class Analyze(Tool[AnalyzeOptions]):
         return answer_of(run_steps(matrix, options, call), call.context.progress)
 
     def working_memory(self, shape: tuple[int, int], options: AnalyzeOptions, threads: int) -> int:
-        return _COPIES_HELD * 8 * shape[0] * shape[1] + _PAGE_BYTES
+        # In few samples, the links between the features outweigh the matrix.
+        matrix, links = (
+            8 * shape[0] * shape[1],
+            bytes_needed(shape, None, PairwiseOptions(), threads),
+        )
+        return max(_COPIES_HELD * matrix, _COPIES_HELD * matrix // 2 + links) + _PAGE_BYTES
 
 
 @hookimpl

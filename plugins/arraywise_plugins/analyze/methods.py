@@ -126,6 +126,8 @@ def _steps(analysis: Analysis) -> Iterator[str]:
             f"by {_method(analysis, 'cluster')}{basis}, "
             f"{outcome}."
         )
+        if result.model is not None and "nuisance/batches" in result.model.arrays:
+            yield "Differences between batches were removed from each feature before that."
         if steps["cluster"].has("enrichment"):
             yield (
                 "Terms were tested for enrichment in each cluster by the hypergeometric test, with "

@@ -36,7 +36,7 @@ def check_size(
     most = options.max_items or (inf if options.takes_candidates else _MOST_COMPARED_IN_PAIRS)
     if shape[0] > most:
         raise LimitError(
-            f"{shape[0]} items are too many to compare in pairs: at most {most} would "
+            f"{shape[0]} items are too many: at most {most} would "
             "fit the limit. Keep the most variable ones, or raise `max_items` if time allows",
             "max_items",
         )

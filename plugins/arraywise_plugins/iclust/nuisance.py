@@ -203,6 +203,9 @@ def _are_levelled(rows: Floats) -> bool:
         return False
     levels = _levels_of(rows, *_levels_by_abundance(rows))
     spreads = np.nanstd(rows - levels, axis=1)
+    # Copies of one row would leave only rounding error to be clustered.
+    if np.median(spreads) <= 1e-6 * np.nanstd(centred):
+        return False
     is_notable = np.nanstd(levels, axis=1) > _NOTABLE_LEVELS * spreads
     if is_notable.mean() < 0.25 or np.mean(_dissent(centred, levels)) > _MOST_DISSENTING:
         return False

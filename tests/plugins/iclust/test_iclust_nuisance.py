@@ -56,6 +56,11 @@ def test_noisy_modules_that_fill_the_table_keep_their_profiles(sizes):
     assert np.corrcoef(result.eigengenes[result.labels[0]], factors[0])[0, 1] > 0.98
 
 
+def test_shifted_copies_of_one_row_are_one_cluster():
+    rng = np.random.default_rng(0)
+    assert aw.cluster(np.add.outer(rng.normal(size=300), rng.normal(size=8))).k == 1
+
+
 def test_named_batches_split_no_module_and_leave_the_groups():
     rng, batches, treated = np.random.default_rng(0), np.arange(24) // 8, np.arange(24) % 8 < 3
     x = modules(rng, 24, 300)

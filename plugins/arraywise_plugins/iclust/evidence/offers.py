@@ -11,6 +11,8 @@ from arraywise_plugins.iclust.similarity.profiles import Profiles
 
 # Of many profiles, an item is offered this many that go with or against it.
 _OFFERED = 8
+# An item has many neighbours but one module, so this search looks in far more cells.
+_PROBES = 110
 
 
 def offers(
@@ -25,7 +27,7 @@ def offers(
         tasks = [(rows[some], None) for some in chunks(len(rows), 8 * means.size)]
     else:
         rng = np.random.default_rng(seed)
-        listed = likely_related(profiles, rows, means, _OFFERED, rng, stream).clip(0)
+        listed = likely_related(profiles, rows, means, _OFFERED, _PROBES, rng, stream).clip(0)
         tasks = [(rows[some], listed[some]) for some in chunks(len(rows), 8 * listed.shape[1])]
     return stream(_offered, tasks, profiles, means)
 

@@ -19,7 +19,7 @@ from arraywise_plugins.iclust.similarity.neighbours import degrees
 from arraywise_plugins.iclust.similarity.relations import Relations
 
 _HALVES = 6
-_TRIALS_OF_CLUSTER = 60
+_TRIALS_OF_CLUSTER, _TRIALS_IN_LARGE = 60, 30
 # Each half relinks all the items, or as many as make this many pairs, or its share of the trials.
 _PAIRS_IN_HALF = 1 << 19
 # A triplet holds while its synergy is this many standard deviations above chance.
@@ -36,7 +36,7 @@ def stability(
     graph = relations.graph(kept)
     cohesion = within(graph, labels) / np.bincount(labels) / (degrees(graph).mean() or 1)
     del graph
-    wanted = min(len(kept), _TRIALS_OF_CLUSTER * k)
+    wanted = min(len(kept), (_TRIALS_OF_CLUSTER if relations.exhaustive else _TRIALS_IN_LARGE) * k)
     count = min(len(kept), max(-(-wanted // _HALVES), _PAIRS_IN_HALF // len(kept)))
     # Every cluster gets the same number of trials, as far as its members go.
     shuffled = rng.permutation(len(kept))

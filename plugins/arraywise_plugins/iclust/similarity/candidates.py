@@ -57,7 +57,12 @@ class Candidates(NamedTuple):
         close = _search(cells, decorrelated[rows], _STRAIGHT_KEPT, _STRAIGHT_PROBES, stream)
         del cells
         near = np.hstack(
-            [close, likely_related(profiles, rows, profiles, _STRAIGHT_KEPT, rng, stream)]
+            [
+                close,
+                likely_related(
+                    profiles, rows, profiles, _STRAIGHT_KEPT, _STRAIGHT_PROBES, rng, stream
+                ),
+            ]
         )
         found = np.full((profiles.size, near.shape[1] + _MOST_FINDERS), -1, np.int32)
         found[rows, : near.shape[1]] = near
@@ -83,8 +88,9 @@ def likely_related(
     rows: Ints,
     others: Profiles,
     count: int,
+    probes: int,
     rng: np.random.Generator,
-    stream: Stream = in_turn,
+    stream: Stream,
 ) -> Positions:
     """For each of the rows, `count` others that go with or against it, and then some that may be
     curved functions of it, or it of them. There may be repeats, and -1."""
@@ -96,7 +102,7 @@ def likely_related(
         cells = Cells.of(_wave(others, np.arange(others.size), theirs), len(rows), True, rng)
         # The second waves of both show a ring.
         for own in range(1, (highest if theirs == 1 else 2 if theirs == 2 else 1) + 1):
-            effort = (count, _STRAIGHT_PROBES)
+            effort = (count, probes)
             if own + theirs > 2:
                 effort = (min(count // 2, _CURVED_KEPT), _CURVED_PROBES)
             found.append(_search(cells, _wave(profiles, rows, own), *effort, stream))

@@ -168,7 +168,7 @@ class Relations:
         values = information_matrix(Binned.of(binned.codes[kept]), np.float32, context)
         if np.isnan(values).all():
             raise InputError(
-                "too few samples to estimate plain information; leave normalize on, which works "
+                "too few samples to estimate plain information; leave `normalize` on, which works "
                 "from three samples up",
                 "normalize",
             )
