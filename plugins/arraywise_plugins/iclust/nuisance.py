@@ -2,7 +2,7 @@
 
 Chance is a feature's values shuffled among the samples, which takes the samples to be alike. So
 
-    x[i, j] = mean[i] + batch[i, b(j)] + level[j](mean[i]) + rest[i, j] / weight[j]
+    x[i, j] = mean[i] + batch[i, b(j)] + level(j, mean[i]) + rest[i, j] / weight[j]
 
 is fitted, and only the rest is clustered. The levels and weights stay at 0 and 1 unless
 the bulk of the features shows otherwise.
