@@ -85,8 +85,10 @@ class CurveFit:
         flat = np.ravel_multi_index(at[::-1] if layout.is_turned else at, sample.values.shape)
         numbers = np.searchsorted(gaps.flat, flat)
         cells.weight[unknown] *= np.abs(layout.weight(gaps)[numbers])
+        if curve.per_feature and curve.shift is None:
+            curve = replace(curve, shift=np.zeros(len(curve.odds)))
         excess = 1.0 if curve.per_feature else _excess_noise(values, missed)
-        return cls(censoring, cells, unknown, numbers, excess)
+        return cls(Censoring(curve, layout), cells, unknown, numbers, excess)
 
     def improve(self, beliefs: list[Floats]) -> None:
         """From each block's means and variances of its gaps."""
@@ -114,15 +116,15 @@ def rows_own_limits(curve: Curve, is_turned: bool) -> bool:
 def without_rows(curve: Curve, is_turned: bool) -> Curve:
     """What holds for any rows."""
     if is_turned:
-        floor = None if curve.floor is None else curve.floor.min(keepdims=True)
-        curve = replace(curve, odds=curve.odds.mean(keepdims=True), floor=floor)
+        floor, shift = (None if a is None else np.zeros(1) for a in (curve.floor, curve.shift))
+        curve = replace(curve, odds=curve.odds.mean(keepdims=True), floor=floor, shift=shift)
     return curve.pooled() if rows_own_limits(curve, is_turned) else curve
 
 
 def with_rows(shared: Curve, parts: list[Curve], is_turned: bool) -> Curve:
     """The curve of all the rows, from those that `explain_rows` gave for consecutive blocks."""
     names = ["centre", "unit", "position"] * rows_own_limits(shared, is_turned)
-    names += ["odds", *["floor"] * (shared.floor is not None)] * is_turned
+    names += [n for n in ("odds", "floor", "shift") if is_turned and getattr(shared, n) is not None]
     joined: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
     return replace(shared, **joined)
 
@@ -134,10 +136,13 @@ def explain_rows(
     values = layout.upright(gaps.values)
     if layout.is_turned and shared.floor is not None:
         shared = replace(shared, floor=floors(values, shared.centre, shared.unit))
-    if not rows_own_limits(shared, layout.is_turned):
-        curve = replace(shared, odds=np.resize(shared.odds, values.shape[1]))
+    curve = replace(shared, odds=np.resize(shared.odds, values.shape[1]))
+    if rows_own_limits(shared, layout.is_turned):
+        curve, step = shared.for_new_owners(values), Curve.with_own_limits
+    elif layout.is_turned and shared.shift is not None:
+        curve, step = replace(curve, shift=np.zeros(values.shape[1])), Curve.with_own_shifts
+    else:
         return Censoring(curve, layout).explain(gaps), curve
-    curve = shared.for_new_owners(values)
     seen = np.nonzero(~np.isnan(values))
     features, samples = map(np.append, seen, layout.cells(gaps))
     weight = np.append(np.ones(len(seen[0])), np.abs(layout.weight(gaps)))
@@ -147,5 +152,5 @@ def explain_rows(
         mean, variance = np.append(values[seen], mean), np.pad(variance, (len(seen[0]), 0))
         cells = Cells(features, samples, mean, variance, missed, weight)
         for _ in range(rounds):
-            curve = curve.with_own_limits(cells, shared)
+            curve = step(curve, cells, shared)
     return Censoring(curve, layout).explain(gaps), curve

@@ -124,7 +124,7 @@ class Report:
         chances = np.full(len(self.levels), self.missed_share)
         limits = np.full(len(self.counts), np.nan)
         if curve is not None:
-            detection = replace(curve.detection, floor=None)
+            detection = replace(curve.detection, floor=None, shift=None)
             owners = np.arange(0, len(detection.limit), len(detection.limit) // 500 + 1)
             below = detection.below(owners, owners, self.levels[:, None]).mean(axis=1)
             chances = below + detection.chance.mean() * (1 - below)

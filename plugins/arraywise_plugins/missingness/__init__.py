@@ -5,8 +5,8 @@ Feature i has the value x in sample j, which belongs to the block b (a plex, pla
     P(i is lost from all of b)  = loss_rate[b]
     P(x is seen | i is not lost) = (1 - chance[j]) * Phi((x - limit) / width)
 
-The limit belongs to the sample or to the feature; a failed run has its own in either case. This is
-a selection model (Heckman 1979; Little and Rubin 2019, chapter 15) with a probit link.
+The limit is the sample's, or the feature's plus a shift for the sample; a failed run has its own.
+This is a selection model (Heckman 1979; Little and Rubin 2019, chapter 15) with a probit link.
 
     detection.py  the second line, its likelihood, and what a gap then says of its value
     curve.py      fits it

@@ -54,18 +54,20 @@ class Cells(NamedTuple):
 
 @kernel
 def _score(
-    cells: Cells, owner: Ints, limit: Floats, floor: Floats, width: Floats, odds: Floats
+    cells: Cells, owner: Ints, limit: Floats, width: Floats, of_samples: Floats
 ) -> tuple[Floats, Floats]:
     """For each limit: the log likelihood, its slopes in the limit and in the log of the width, and
-    their information (limit, both, width). For each sample: its random gaps and its values."""
-    sums, counts = np.zeros((len(limit), 6)), np.zeros((2, len(odds)))
+    their information (limit, both, width). For each sample: its random gaps, its values, and the
+    slope and information of its shift."""
+    odds, floor, shift = of_samples[0], of_samples[1], of_samples[2]
+    sums, counts = np.zeros((len(limit), 6)), np.zeros((4, len(odds)))
     for cell in range(len(cells.mean)):
         at, sample, weight = owner[cell], cells.sample[cell], cells.weight[cell]
         missed, squared = cells.missed[cell], width[at] ** 2
         precision = 1 / (squared + cells.variance[cell])
         by_limit = math.sqrt(precision) * (1.0 if missed else -1.0)
-        z = (limit[at] - cells.mean[cell]) * by_limit
-        if missed and floor[sample] > limit[at]:
+        z = (limit[at] + shift[sample] - cells.mean[cell]) * by_limit
+        if missed and floor[sample] > limit[at] + shift[sample]:
             z, by_limit = (floor[sample] - cells.mean[cell]) * by_limit, 0.0
         counts[1, sample] += weight * (not missed)
         if z > 5.0 and not missed:
@@ -81,6 +83,8 @@ def _score(
         sums[at, 3] += curvature * by_limit * by_limit
         sums[at, 4] += curvature * by_limit * by_width
         sums[at, 5] += curvature * by_width * by_width
+        counts[2, sample] += weight * slope * by_limit
+        counts[3, sample] += curvature * by_limit * by_limit
         if missed:
             # Gaps that are random and would otherwise have been seen.
             counts[0, sample] += weight * max(1 - share - odds[sample] * share, 0.0)
@@ -105,6 +109,8 @@ class Curve:
     prior_gaps: float = _PRIOR_GAPS
     floor: Floats | None = None
     """Beside the features' limits, a limit for each sample, which binds only in a failed run."""
+    shift: Floats | None = None
+    """As in `Detection`. Its prior is the limits' Student t, about zero."""
 
     @classmethod
     def start(cls, values: Floats, per_feature: bool, share_units: bool = True) -> "Curve":
@@ -122,7 +128,8 @@ class Curve:
     @property
     def detection(self) -> Detection:
         limit, chance = self.centre + self.unit * self.position, self.odds / (1 + self.odds)
-        return Detection(limit, self.unit * self.width, chance, self.per_feature, self.floor)
+        width = self.unit * self.width
+        return Detection(limit, width, chance, self.per_feature, self.floor, self.shift)
 
     def improved(self, cells: Cells, steps: int) -> tuple["Curve", float]:
         """By Fisher scoring. Also returns Laplace's log evidence."""
@@ -158,9 +165,20 @@ class Curve:
     def with_own_limits(self, cells: Cells, pooled: "Curve") -> "Curve":
         """A step for each owner, by its own cells alone."""
         _, sums, counts = self._objective(cells)
-        slope, information = self._for_positions(sums)
+        slope, information, _ = self._for_positions(sums)
         odds = self.odds if self.per_feature else self._odds_given(counts, pooled.odds[0])
         return replace(self, position=self.position + self._bounded(slope / information), odds=odds)
+
+    def with_own_shifts(self, cells: Cells, pooled: "Curve") -> "Curve":
+        return self._shifted(self._objective(cells)[2], 1.0)
+
+    def _shifted(self, counts: Floats, length: float) -> "Curve":
+        if self.shift is None:
+            return self
+        unit = float(np.median(self.unit))
+        pull = self._pull(self.shift / unit) / unit**2
+        step = (counts[2] - pull * self.shift) / (counts[3] + pull)
+        return replace(self, shift=self.shift + length * unit * np.clip(step / unit, -0.5, 0.5))
 
     def _odds_given(self, counts: Floats, common: float) -> Floats:
         odds: Floats = (counts[0] + self.prior_gaps) / (counts[1] + self.prior_gaps / common)
@@ -169,23 +187,24 @@ class Curve:
     def _objective(self, cells: Cells) -> tuple[float, Floats, Floats]:
         found, owner = self.detection, cells.feature if self.per_feature else cells.sample
         floor = np.full(len(self.odds), _NO_FLOOR) if self.floor is None else self.floor
-        sums, counts = _score(cells, owner, found.limit, floor, found.width, self.odds)
+        shift = np.zeros(len(self.odds)) if self.shift is None else self.shift
+        of_samples = np.array([self.odds, floor, shift])
+        sums, counts = _score(cells, owner, found.limit, found.width, of_samples)
         totals = np.bincount(cells.sample, cells.weight, len(self.odds))
-        distance = (self.position - self.common) / self.scale
+        distance = np.append(self.position - self.common, shift / np.median(self.unit)) / self.scale
         prior = -(self.freedom + 1) / 2 * np.log1p(distance**2 / self.freedom).sum()
         ratio = self.odds / self.odds.mean()
         prior += self.prior_gaps * np.log(ratio).sum()
         return float(sums[:, 0].sum() - totals @ np.log1p(self.odds) + prior), sums, counts
 
-    def _pull(self) -> Floats:
+    def _pull(self, distance: Floats) -> Floats:
         """The precision of the normal prior that touches the Student t here."""
-        spread = self.freedom * self.scale**2 + (self.position - self.common) ** 2
-        return (self.freedom + 1) / spread
+        return (self.freedom + 1) / (self.freedom * self.scale**2 + distance**2)
 
-    def _for_positions(self, sums: Floats) -> tuple[Floats, Floats]:
-        pull = self._pull()
+    def _for_positions(self, sums: Floats) -> tuple[Floats, Floats, Floats]:
+        pull = self._pull(self.position - self.common)
         slope = sums[:, 1] * self.unit - pull * (self.position - self.common)
-        return slope, sums[:, 3] * self.unit**2 + pull
+        return slope, sums[:, 3] * self.unit**2 + pull, pull
 
     def _bounded(self, step: Floats) -> Floats:
         """The likelihood is flat a few widths from a limit, so a long step would be a blind one."""
@@ -193,7 +212,7 @@ class Curve:
 
     def _stepped(self, sums: Floats, counts: Floats, length: float) -> "Curve":
         # Each limit touches only the width and the common position, so it is eliminated first.
-        (slope, information), pull = self._for_positions(sums), self._pull()
+        slope, information, pull = self._for_positions(sums)
         coupling = np.array([sums[:, 4] * self.unit, -pull])
         shared = np.linalg.solve(
             np.diag([sums[:, 5].sum(), pull.sum()])
@@ -207,7 +226,7 @@ class Curve:
         step = self._bounded((slope - shared @ coupling) / information)
         odds = self._odds_given(counts, max(counts[0].sum() / counts[1].sum(), 1e-6))
         return replace(
-            self,
+            self._shifted(counts, length),
             position=self.position + length * step,
             odds=self.odds * (odds / self.odds) ** length,
             width=self.width * math.exp(length * shared[0]),

@@ -56,9 +56,12 @@ class Detection:
     per_feature: bool = False
     floor: Floats | None = None
     """Each sample's, under which no feature's limit lies."""
+    shift: Floats | None = None
+    """What scaling each sample after detection has added to the features' limits."""
 
     def limit_at(self, features: Ints, samples: Ints) -> Floats:
         limit = self.limit[features if self.per_feature else samples]
+        limit = limit if self.shift is None else limit + self.shift[samples]
         return limit if self.floor is None else np.maximum(limit, self.floor[samples])
 
     def below(

@@ -337,3 +337,17 @@ def test_groups_that_barely_lead_another_split_move_no_fill():
     hidden[:28], hidden[28:40] = group == 0, _other_splits(group, 20)[0] == 0
     plain, told = (Trial(x, hidden, groups=g, effort="fast") for g in (None, group.astype(str)))
     np.testing.assert_allclose(told.result.completed, plain.result.completed)
+
+
+@pytest.mark.parametrize("shape", [(200, 40), (60, 120)])
+def test_feature_limits_move_with_samples_that_were_scaled_after_detection(shape):
+    rng = np.random.default_rng(24)
+    x = intensities(rng, *shape, signal=0.7, noise=0.6)
+    limits = x.mean(axis=1, keepdims=True) - rng.uniform(0.1, 2.5, (len(x), 1))
+    trial = Trial(x, x + rng.normal(0, 0.7, shape[1]) < limits, effort="fast")
+    assert trial.error < 0.65
+    assert trial.coverage > 0.88
+    again = trial.result.model.impute(
+        trial.given, axis="rows" if shape[0] > shape[1] else "columns"
+    )
+    np.testing.assert_allclose(again.completed, trial.result.completed, atol=0.05)
