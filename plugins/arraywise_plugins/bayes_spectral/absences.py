@@ -110,11 +110,11 @@ class Patterns(NamedTuple):
         ordinary = max(np.median(others.mean(axis=0)), 1e-9)
         most = np.interp(ordinary / (ordinary + lost.mean()), _ORDINARY_SHARES, [0, 0.5])
         if per_feature:
-            # Any value that is off is missed. But such limits also empty blocks of low samples, of
-            # features that have other gaps, so at least a quarter of the losses must be real.
+            # Such limits miss all that is off. They also empty blocks of low samples, but those
+            # losses are under 0.7 times as common (as simulated) in features with few other gaps.
             other_gaps = others.sum(axis=1).round()
             real = lost[other_gaps <= np.median(other_gaps)].mean() / max(lost.mean(), 1e-9)
-            missed_if_off, erratic = max(real - 0.25, 0.0), 0.0
+            missed_if_off, erratic = np.interp(real, [0.7, 0.9], [0, 0.5]), 0.0
         return cls(found, offsets, min(missed_if_off, most) * _may_be_conditions(matrix), erratic)
 
 
