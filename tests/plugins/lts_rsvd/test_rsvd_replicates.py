@@ -42,6 +42,17 @@ def test_features_that_are_prone_to_outliers_make_no_mates(columns):
     assert fit.outlying_cells[planted].mean() > 0.93
 
 
+@pytest.mark.parametrize("columns", [6, 10, 20])
+def test_two_scratched_arrays_share_no_component(columns):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(0, 0.5, (1500, 1)) * rng.normal(size=columns)
+        x += rng.normal(0, 0.25, x.shape)
+        x[:, :2] += (rng.random((1500, 2)) < 0.15) * rng.uniform(2, 5, (1500, 2))
+        fit = aw.robust_svd(x)
+        assert (fit.rank, *fit.column_reason[:2]) == (1, "noisy", "noisy")
+
+
 def two_kinds(size, rng):
     x = rng.normal(20, 2, (1000, 1)) + rng.normal(0, 0.3, (1000, 2 * size))
     x[:80, :size] += rng.normal(0, 3, (80, 1))

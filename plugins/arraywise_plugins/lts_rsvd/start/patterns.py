@@ -2,6 +2,7 @@
 
 The worst-fitted rows are compared by the cosine of their residuals. If outliers stand alone, a
 row has no more close neighbours than it has once its cells are shuffled: a permutation test.
+Two samples with many bad cells have some in the same rows, and those are expected as well.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from arraywise_core import Block, Bools, Floats, Ints
 from arraywise_plugins.lts_rsvd.alternation.basis import Basis, with_level
 from arraywise_plugins.lts_rsvd.alternation.blocks import residuals_of
 from arraywise_plugins.lts_rsvd.alternation.passes import Alternation
-from arraywise_plugins.lts_rsvd.spread import row_medians
+from arraywise_plugins.lts_rsvd.spread import median, row_medians
 
 # So many rows are compared for their large residuals, and as many for their trimmed cells.
 _SUSPECTS = 128
@@ -25,6 +26,8 @@ _SHUFFLES = (20, 400)
 """To choose among the seeds, and to test the best."""
 # The chance of a false pattern in one search.
 _LEVEL = 0.005
+# The shuffles allow for columns with up to this many times the usual number of lone bad cells.
+_PRONE = 3
 # A direction with this squared cosine to a single column is that column's own.
 _ONE_COLUMN = 0.8
 # Rows with many gaps have so few directions left that their residuals are alike by chance.
@@ -37,9 +40,9 @@ def shared_patterns(fit: Alternation, most: int) -> Floats:
     found = np.zeros((len(basis.scale), 0))
     if not most:
         return found
-    residuals, span = _suspects(fit), _span(basis)
+    (residuals, odds), span = _suspects(fit), _span(basis)
     shapes = _shapes(residuals, basis)
-    while found.shape[1] < most and (direction := _surest(shapes, span)) is not None:
+    while found.shape[1] < most and (direction := _surest(shapes, span, odds)) is not None:
         members = np.abs(_unit(shapes, span) @ direction) > _COSINES[0]
         # Without the clipping, or the column that changes most would stay trimmed.
         multiples = residuals[members] / (shapes[members] @ direction)[:, None]
@@ -78,8 +81,10 @@ def _shapes(residuals: Floats, basis: Basis) -> Floats:
     return np.clip(z, -second, second)
 
 
-def _suspects(fit: Alternation) -> Floats:
-    distance, scale, freedom = np.concatenate(fit.total(_misfit), axis=1)
+def _suspects(fit: Alternation) -> tuple[Floats, Floats]:
+    """Their residuals, and odds: two columns' product is how many are bad in both by chance."""
+    misfits, lone, whole = fit.total(_misfit)
+    distance, scale, freedom = np.concatenate(misfits, axis=1)
     full = np.sort(freedom)[int(0.9 * len(freedom))]
     least = max(_LEAST_FREEDOM, _SHARE_OF_FULL_FREEDOM * full)
     # On exact data, the residuals of the other rows are rounding.
@@ -87,7 +92,10 @@ def _suspects(fit: Alternation) -> Floats:
     chosen = np.zeros(len(distance), bool)
     for misfit in (distance, distance / scale):
         chosen[eligible[_largest(misfit[eligible].astype(np.float32), _SUSPECTS)]] = True
-    return np.concatenate(fit.total(_residuals, fit.basis, np.flatnonzero(chosen)))
+    pairs = (lone.sum() ** 2 - lone @ lone) / 2
+    is_prone = lone > _PRONE * (median(lone * 1.0) + _FEWEST_ROWS)
+    odds = is_prone * lone / np.sqrt(max(whole, pairs / (2 * _SUSPECTS), 1))
+    return np.concatenate(fit.total(_residuals, fit.basis, np.flatnonzero(chosen))), odds
 
 
 def _largest(values: NDArray[np.float32], count: int) -> Ints:
@@ -98,9 +106,13 @@ def _largest(values: NDArray[np.float32], count: int) -> Ints:
     return places[np.argsort(-values[places], stable=True)[:count]]
 
 
-def _misfit(block: Block) -> list[Floats]:
+def _misfit(block: Block) -> tuple[list[Floats], Ints, int]:
+    """Also how many rows have just one trimmed cell, in each column, and how many have none."""
     scales, usable = block.state["scales"], block.state["margin"].usable
-    return [np.array([scales.distance, block.state["scale"], scales.freedom * usable])]
+    trimmed = (block.values == block.values) > block.state["kept"]
+    counts = np.count_nonzero(trimmed, axis=1)
+    misfit = np.array([scales.distance, block.state["scale"], scales.freedom * usable])
+    return [misfit], trimmed[counts == 1].sum(axis=0), int(np.sum(counts == 0))
 
 
 def _residuals(block: Block, basis: Basis, rows: Ints) -> list[Floats]:
@@ -108,7 +120,7 @@ def _residuals(block: Block, basis: Basis, rows: Ints) -> list[Floats]:
     return [residuals_of(block, basis, rows[first:last] - block.start)]
 
 
-def _surest(residuals: Floats, span: Floats) -> Floats | None:
+def _surest(residuals: Floats, span: Floats, odds: Floats) -> Floats | None:
     if len(residuals) < _FEWEST_ROWS:
         return None
     unit, rng = _unit(residuals, span), np.random.default_rng(0)
@@ -122,6 +134,7 @@ def _surest(residuals: Floats, span: Floats) -> Floats | None:
         shuffled = rng.permuted(np.repeat(residuals[seeds], shuffles, axis=0), axis=1)
         null = np.abs(_unit(shuffled, span) @ unit.T).reshape(len(seeds), -1)
         expected = (np.count_nonzero(null > _COSINES[:, None, None], axis=2) + 1) / shuffles
+        expected += odds[np.argsort(np.abs(residuals[seeds]), stable=True)[:, -2:]].prod(axis=1)
         counts = neighbours[:, seeds]
         return np.where(counts >= _FEWEST_ROWS - 1, pdtrc(np.maximum(counts - 1, 0), expected), 1)
 
