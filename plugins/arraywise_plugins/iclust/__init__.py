@@ -163,6 +163,8 @@ _OUTPUTS = (
 
 
 class _Iclust(Clusterer[IclustOptionsT]):
+    model_version = 2  # Format 1 is the same, but never has the arrays under nuisance/.
+
     def cluster(self, matrix: Matrix, options: IclustOptionsT, context: Context) -> Clustering:
         from arraywise_plugins.iclust.clustering import cluster
 
