@@ -74,6 +74,8 @@ class CurveFit:
     excess: float
     """How many times noisier the features with gaps are than the median one. A form has one noise
     level, and a curve would widen to make up for that."""
+    highest: Floats
+    """Its owner's top value bounds each position, or a blank's few values would pass for strays."""
 
     @classmethod
     def start(cls, sample: Sample, censoring: Censoring) -> "CurveFit":
@@ -88,7 +90,8 @@ class CurveFit:
         if curve.per_feature and curve.shift is None:
             curve = replace(curve, shift=np.zeros(len(curve.odds)))
         excess = 1.0 if curve.per_feature else _excess_noise(values, missed)
-        return cls(Censoring(curve, layout), cells, unknown, numbers, excess)
+        top = (np.fmax.reduce(values, axis=int(curve.per_feature)) - curve.centre) / curve.unit
+        return cls(Censoring(curve, layout), cells, unknown, numbers, excess, top)
 
     def improve(self, beliefs: list[Floats]) -> None:
         """From each block's means and variances of its gaps."""
@@ -96,6 +99,7 @@ class CurveFit:
         self.cells.mean[self.unknown] = mean
         self.cells.variance[self.unknown] = self.excess * variance
         curve = self.censoring.curve.improved(self.cells, steps=2)[0]
+        curve = replace(curve, position=np.fmin(curve.position, self.highest))
         self.censoring = self.censoring._replace(curve=curve)
 
 

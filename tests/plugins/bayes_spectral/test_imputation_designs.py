@@ -351,3 +351,14 @@ def test_feature_limits_move_with_samples_that_were_scaled_after_detection(shape
         trial.given, axis="rows" if shape[0] > shape[1] else "columns"
     )
     np.testing.assert_allclose(again.completed, trial.result.completed, atol=0.05)
+
+
+def test_the_limit_of_a_blank_stays_among_its_values():
+    rng = np.random.default_rng(26)
+    x = intensities(rng, 1000, 12)
+    x[:, 0] = rng.normal(12, 2, 1000)
+    hidden = below(rng, x, 0.15)
+    hidden[:, 0] = x[:, 0] < np.sort(x[:, 0])[-3]
+    trial = Trial(x, hidden, effort="fast")
+    assert trial.result.detection_limit[0] <= x[:, 0].max() + 1e-9
+    assert trial.result.expected_rmse < 1.5 * trial.error
