@@ -3,7 +3,7 @@
 A component can hold only so many patterns, and those only roughly. What it leaves of a shared
 change is trimmed like any outlier, so the cells are checked against the data once more. Two samples
 are mates if they are far from a feature's median, on the same side, much more often than
-independent ones would be, and if each picks out the other: where some features are prone to
+independent ones would be, and if one picks out the other: where some features are prone to
 outliers, all samples are far out together. A flagged cell is no outlier if a mate's has moved too.
 """
 
@@ -63,7 +63,7 @@ class Mates(NamedTuple):
         # gammainc(k, mean) is the chance that a Poisson count reaches k.
         pairs[pairs] = gammainc(together[pairs], expected[pairs]) < _LEVEL / len(samples)
         even = (votes.sum(axis=0) + votes.sum(axis=1)) / max(len(samples) - 1, 1)
-        even = np.maximum.outer(even, even)[pairs]
+        even = np.minimum.outer(even, even)[pairs]
         pairs[pairs] = gammainc(votes[pairs] / _VOTE, even / _VOTE) < _LEVEL_OF_VOTES
         terms = np.column_stack(
             [factors.v * factors.d, factors.column_center, np.ones(len(misfit))]
