@@ -70,12 +70,13 @@ def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> I
     parameters, blocks = fitted.parameters, context.row_blocks(tall)
     report = summaries.Report(matrix, options, sample, is_wide, blocks)
     del sample
-    if parameters.curve is None or parameters.curve.per_feature:
+    if parameters.curve is None:
         # Where the samples miss no value for being too low, they would miss none that is off.
         patterns = patterns and patterns._replace(off_share=0.0)
         absences = replace(absences, off_share=0.0)
-    elif patterns is None:
-        patterns = Patterns.fit(matrix, off, is_censored=True)
+    elif (patterns is not None) == (per_feature := parameters.curve.per_feature):
+        # Feature limits change what found blocks mean; under the samples', lone features count too.
+        patterns = Patterns.fit(matrix, off, is_censored=True, per_feature=per_feature)
         absences = Absences.of(matrix, patterns, off, context)
     context.progress("filling", 0.0)
     predictor = Predictor.of(

@@ -362,3 +362,13 @@ def test_the_limit_of_a_blank_stays_among_its_values():
     trial = Trial(x, hidden, effort="fast")
     assert trial.result.detection_limit[0] <= x[:, 0].max() + 1e-9
     assert trial.result.expected_rmse < 1.5 * trial.error
+
+
+def test_a_metabolite_that_half_the_samples_lack_is_unsure():
+    rng = np.random.default_rng(25)
+    x = intensities(rng, 300, 20, signal=0.7, noise=0.6)
+    limits = x.mean(axis=1, keepdims=True) - rng.uniform(0.3, 3, (300, 1))
+    x[:30, ::2] -= rng.uniform(3, 7, (30, 1))
+    trial = Trial(x, x < limits, effort="fast")
+    assert trial.result.limit_of == "feature"
+    assert trial.coverage > 0.9
