@@ -5,6 +5,7 @@ curve's own likelihood, that assumes nothing of the shape of the unseen tail.
 """
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ _LEAST_EFFECT = 0.2
 # A sample or feature that lacks this share of its values is also tested alone.
 _POOR_SHARE = 0.3
 # Features that merely differ in detectability also favour limits of their own. Where low features
-# lack more, those are accepted only if their width is under this share of a feature's sd.
+# lack more, those need a width, in sds, under the samples' and under either this or half of that.
 _SHARP = 0.75
 _CELLS_FOR_CHOICE, _FEWEST_FEATURES = 16_000, 40
 
@@ -61,9 +62,12 @@ def whose_limit(
     # Many samples must not pay for a limit each where they share one.
     alike = np.full_like(of_samples.position, of_samples.common)
     starts = (of_samples, replace(of_samples, position=alike, scale=0.01))
-    sample_evidence = max(start.improved(cells, steps=10)[1] for start in starts)
+    by_sample, sample_evidence = max(
+        (s.improved(cells, steps=10) for s in starts), key=itemgetter(1)
+    )
     by_feature, feature_evidence = Curve.start(some, per_feature=True).improved(cells, steps=10)
-    is_sharp = by_feature.width < _SHARP or across != "in all"
+    widest = np.clip(_SHARP, by_sample.width / 2, by_sample.width)
+    is_sharp = by_feature.width < widest or across != "in all"
     return "feature" if feature_evidence > sample_evidence and is_sharp else "sample"
 
 

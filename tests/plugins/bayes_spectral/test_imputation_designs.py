@@ -372,3 +372,12 @@ def test_a_metabolite_that_half_the_samples_lack_is_unsure():
     trial = Trial(x, x < limits, effort="fast")
     assert trial.result.limit_of == "feature"
     assert trial.coverage > 0.9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_limits_are_the_features_if_those_cut_more_sharply(seed):
+    rng = np.random.default_rng(seed)
+    x = intensities(rng, 200, 40, signal=0.7, noise=0.6)
+    limits = 2 + 0.9 * x.mean(axis=1, keepdims=True) - rng.uniform(0.3, 2.5, (200, 1))
+    trial = Trial(x, x + rng.normal(0, 0.4, 40) < limits, effort="fast")
+    assert trial.result.limit_of == "feature"
