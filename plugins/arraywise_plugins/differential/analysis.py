@@ -15,9 +15,7 @@ from arraywise_plugins.differential.design import span
 from arraywise_plugins.differential.experiment import Experiment, experiment_of
 from arraywise_plugins.differential.gaps import Gaps
 from arraywise_plugins.differential.joining import Tests, any_difference, join, simes
-from arraywise_plugins.differential.levels import (
-    at_floor,
-)
+from arraywise_plugins.differential.levels import at_floor
 from arraywise_plugins.differential.loading import Loading
 from arraywise_plugins.differential.notes import on_alignment, on_gaps, on_loading, on_units
 from arraywise_plugins.differential.observed import Observed, compare_observed
@@ -96,9 +94,8 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
     tests = Tests(*map(by_comparison, zip(*(vars(f.tests).values() for f in found), strict=True)))
     alignments = [alignment for f in found for alignment in f.observed.alignments]
     notes += on_alignment([alignments[c] for c in order], experiment)
-    notes += on_gaps(
-        any(f.are_gaps_random for f in found), by_comparison(f.lost for f in found), experiment
-    )
+    lost = by_comparison(f.lost for f in found)
+    notes += on_gaps(any(f.are_gaps_random for f in found), lost, experiment)
     leftover = experiment.levels_for(by_comparison(f.observed.offsets for f in found))
     values, levels = values - leftover, levels + leftover
 
@@ -110,6 +107,7 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
     members = np.hstack([stratum.shares > 0 for stratum in strata])
     precisions = 1 / np.concatenate([f.observed.sample_variances for f in found])
     weights = members @ precisions / np.maximum(members.sum(axis=1), 1)
+    units = by_comparison(np.repeat(s.shares.shape[1], len(s.comparisons)) for s in strata)
     arrays |= {
         "levelled": Array(levelled, ("row", "column")),
         "average": Array(_among(np.nanmean(values, axis=1), rows), ("row",)),
@@ -118,10 +116,7 @@ def analyse(matrix: Matrix, options: DifferentialOptions, call: ToolCall) -> Fin
         "sample_levels": Array(_among(levels, used), ("column",)),
         "sample_weights": Array(_among(weights, used), ("column",)),
         "inflation": Array(by_comparison(f.observed.inflation for f in found), ("comparison",)),
-        "units": Array(
-            by_comparison(np.repeat(s.shares.shape[1], len(s.comparisons)) for s in strata),
-            ("comparison",),
-        ),
+        "units": Array(units, ("comparison",)),
     }
     is_single = len(experiment.comparisons) == 1
     return Findings(

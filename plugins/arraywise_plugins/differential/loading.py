@@ -1,6 +1,5 @@
 """The samples' levels for a given experiment: among replicates first, then between the sides."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,10 +38,9 @@ class Loading:
     """Each sample was scaled to one total, so its level says nothing of its loading."""
 
     def without(self, levels: Floats) -> Floats:
-        remove: Callable[[Floats, Floats], Floats] = without_levels
         if self.counts and self.counts.offset:
-            remove = self.counts.without_levels
-        return remove(self.values, levels)
+            return self.counts.without_levels(self.values, levels)
+        return without_levels(self.values, levels)
 
     def among_replicates(self, experiment: Experiment) -> Floats | None:
         """Levels that make the replicates agree, whatever changes between the groups. None for a
@@ -70,11 +68,8 @@ class Loading:
         left, df = regression.fit(cells - levels).squares + 1e-300, model.residual_df
         gain = np.median(before.squares / left)
         f = (gain - 1) * (len(cells) - 1)
-        return (
-            levels - levels.mean()
-            if gain > 1.2 and fdtrc(df, df * len(cells), f) < _SHOWN
-            else None
-        )
+        is_shown = gain > 1.2 and fdtrc(df, df * len(cells), f) < _SHOWN
+        return levels - levels.mean() if is_shown else None
 
     def between_sides(self, levels: Floats, stratum: Stratum) -> tuple[Floats, Floats, Floats]:
         """By comparison: the difference in loading that `levels` have left, its variance, and the

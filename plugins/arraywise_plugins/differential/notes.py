@@ -16,12 +16,12 @@ def on_alignment(alignments: list[Alignment], experiment: Experiment) -> list[st
         return []
     outcome = {
         "batch": "It divides the samples of both sides in two, so it was removed as a batch.",
-        "biology": "Most features differ even without it, so it counts as part of the difference. "
+        "biology": "It looks like a response of varying strength, so it was left in. "
         "If it has a technical cause, give that in `covariates`.",
     }.get(
         alignments[c].cause,
         "It may be partly removed. If it is a batch, give it in `batches`. If it is biology, "
-        "such as a response in only some samples, set `shared_noise=False`.",
+        "set `shared_noise=False`.",
     )
     return [
         "A pattern that varies between replicates also differs in "

@@ -68,9 +68,13 @@ def compare_observed(
         shared = fit_noise(levelled, design.model, trend)
     given = values, design, trend, most_drift, is_clipped, level_variances
     found = _compare(shared, *given)
-    if any(alignment.cause == "biology" for alignment in found.alignments):
-        return replace(_compare(shared.without_factors(), *given), alignments=found.alignments)
-    return found
+    is_biology = np.array([alignment.cause == "biology" for alignment in found.alignments])
+    if not is_biology.any():
+        return found
+    plain = _compare(shared.without_factors(), *given)
+    own = ("difference", "se", "p_value", "jumps", "inflation", "drift", "offsets")
+    chosen = {name: np.where(is_biology, vars(plain)[name], vars(found)[name]) for name in own}
+    return replace(plain, **chosen, alignments=found.alignments)
 
 
 def _compare(
@@ -93,9 +97,8 @@ def _compare(
     counts = _is_known(fits, regression, weights).sum(axis=0)
     is_adjusted = design.is_relative & (counts >= _FEWEST_ROWS)
     if len(shared.strengths) and not is_adjusted[counts > 0].all():
-        shared = shared.without_factors()
-        regression = Regression(design.model, shared.noise, independent, shared.probes)
-        fits = regression.fit(values)
+        given = values, design, trend, most_drift, is_clipped, level_variances
+        return _compare(shared.without_factors(), *given)
     if not (fits.squares > 1e-16 * np.nanvar(values, axis=1)).any():
         raise InputError(
             "no row has replicates that differ, so the noise cannot be measured", "matrix"
@@ -124,17 +127,13 @@ def _compare(
         rows = known[:, c]
         se = np.sqrt(nominal[rows, c])
         centre = 0 if is_levelled else np.median(estimates[rows, c])
+        t = (estimates[rows, c] - centre) / se
+        standardised = predictors[rows, :-1] * np.sqrt(least[c]) / se[:, None]
         alignments[c] = alignment_of(
-            values[rows],
-            design.sides[:, c],
-            (estimates[rows, c] - centre) / se,
-            predictors[rows, :-1] * np.sqrt(least[c]) / se[:, None],
-            shared.strengths,
-            residual_df,
+            values[rows], design.sides[:, c], t, standardised, shared.strengths, residual_df
         )
-        largest = np.append(by_chance * np.sqrt(least[c]), np.inf)
-        if alignments[c].cause == "batch":
-            largest *= _ALL_OF_IT
+        reach = _ALL_OF_IT if alignments[c].cause == "batch" else 1
+        largest = np.append(reach * by_chance * np.sqrt(least[c]), np.inf)
         found = fit_confounding(
             estimates[rows, c] - centre,
             se,
