@@ -46,7 +46,7 @@ def cluster(matrix: Matrix, options: IclustOptions, context: Context) -> Cluster
     values, usable, nuisance, aberrant = _usable(matrix, options)
     relations = Relations.of(values, options.k, options, context)
     del values
-    support = support_of(relations, options, context, nuisance.without_batches)
+    support = support_of(relations, options, context, nuisance)
     relations = relations.joining_opposites(support.ignoring_sign(options.k), context)
     solution = _solve(relations, support, options, context) if support.modules.max() >= 0 else None
     if relations.around is not None and options.axis == "columns" and not _is_real(solution):

@@ -14,20 +14,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from arraywise_core import Floats, Ints, Matrix
 from arraywise_core.matrix import Names
 from arraywise_plugins.differential.levels import sample_levels
 from arraywise_plugins.iclust.arrays import by_chunks
-from arraywise_plugins.iclust.evidence.noise import ExcessNoise
+from arraywise_plugins.iclust.noise import ExcessNoise
 
 _FEWEST_FEATURES, _MOST_FEATURES, _FEWEST_SAMPLES = 100, 4000, 4
 # Levels whose spread is less than this share of a feature's own do not relate features.
 _NOTABLE_LEVELS = 0.15
-# Depth moves all features alike. If more than this share follow the levels by clearly more or
-# less than the rest do (at p < 0.01), the levels are the average of real responses.
-_MOST_DISSENTING = 0.12
+# Depth moves all features alike. Levels are real responses if over 12% of the features ignore them,
+# or if a usual slope on them is off by a tenth, and by as much as when 30% respond in step.
+_MOST_DISSENTING, _SLOPE_TOLERANCE, _OVER_NOISE = 0.12, 0.1, 2.5
 _FEATURES_FOR_PATTERNS, _OVER_PATTERNS = 1000, 2.5
 # On a log scale low counts follow depth less, so levels are found in strata of abundance.
 _MOST_STRATA, _FEWEST_IN_STRATUM = 10, 200
@@ -59,7 +58,7 @@ class Nuisance:
             found = cls(batches, groups)
             values = found.removed(values)
         excess, some = ExcessNoise.of(values, by_information), _some_rows(values)
-        if _are_levelled(np.where(excess.is_aberrant, np.nan, some)):
+        if _are_levelled(np.where(excess.is_aberrant, np.nan, some), found.spent):
             levels = cls(None, None, *_levels_by_abundance(some))
             found = replace(found, abundances=levels.abundances, levels=levels.levels)
             some = levels.removed(some)
@@ -111,6 +110,24 @@ class Nuisance:
             means = np.nansum(values * shares, axis=1) / shares.sum(axis=1)
             values = means[:, None] + (values - means[:, None]) * self.weights
         return values
+
+    @property
+    def spent(self) -> int:
+        """The degrees of freedom that the batches take."""
+        if self.batches is None or self.groups is None:
+            return 0
+        design = [np.eye(labels.max() + 1)[labels] for labels in (self.groups, self.batches)]
+        return int(np.linalg.matrix_rank(np.hstack(design)) - design[0].shape[1])
+
+    def with_chance_batches(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        """Puts back what noise alone gives the batches. Without that, the two values of a pair
+        are mirror images, and shuffling them gives a few sharp patterns instead of noise."""
+        if self.batches is None:
+            return rows
+        noise = np.where(np.isnan(rows), np.nan, rng.normal(size=rows.shape))
+        rest = self.without_batches(noise)
+        scales = np.nanstd(rows, axis=1) / np.nanstd(rest, axis=1).clip(1e-6)
+        return np.asarray(rows + scales[:, None] * (noise - rest))
 
     def without_batches(self, values: Floats) -> Floats:
         """By backfitting. The groups go first, and so keep whatever either could explain."""
@@ -191,7 +208,7 @@ def _levels_by_abundance(rows: Floats) -> tuple[Floats, Floats]:
     return abundances, np.array([sample_levels(part) for part in np.array_split(rows, count)])
 
 
-def _are_levelled(rows: Floats) -> bool:
+def _are_levelled(rows: Floats, spent: int) -> bool:
     """Whether the levels are notable, and all but a few features follow them alike."""
     rows = rows[
         np.ix_(np.sum(~np.isnan(rows), axis=1) >= _FEWEST_SAMPLES, ~np.isnan(rows).all(axis=0))
@@ -199,7 +216,8 @@ def _are_levelled(rows: Floats) -> bool:
     if len(rows) < _FEWEST_FEATURES:
         return False
     centred = rows - np.nanmean(rows, axis=1, keepdims=True)
-    if not _exceed_the_patterns(np.nan_to_num(centred[:: -(-len(rows) // _FEATURES_FOR_PATTERNS)])):
+    some = slice(None, None, -(-len(rows) // _FEATURES_FOR_PATTERNS))
+    if not _exceed_the_patterns(np.nan_to_num(centred[some])):
         return False
     levels = _levels_of(rows, *_levels_by_abundance(rows))
     spreads = np.nanstd(rows - levels, axis=1)
@@ -207,7 +225,7 @@ def _are_levelled(rows: Floats) -> bool:
     if np.median(spreads) <= 1e-6 * np.nanstd(centred):
         return False
     is_notable = np.nanstd(levels, axis=1) > _NOTABLE_LEVELS * spreads
-    if is_notable.mean() < 0.25 or np.mean(_dissent(centred, levels)) > _MOST_DISSENTING:
+    if is_notable.mean() < 0.25 or _slopes_differ(centred[some], levels[some], spent):
         return False
     # The average of some modules looks like a level too, but leaves the other features as they are.
     # This is the slope of the likelihood, at the most that is allowed, in their share.
@@ -228,12 +246,14 @@ def _exceed_the_patterns(centred: Floats) -> bool:
     return bool(levels.var() > _OVER_PATTERNS * pattern)
 
 
-def _dissent(centred: Floats, levels: Floats) -> NDArray[np.bool_]:
-    """Whether each row's slope on the levels is other than 1, by a t test."""
+def _slopes_differ(centred: Floats, levels: Floats, spent: int) -> bool:
+    """Whether the rest varies more along the levels than in a usual other direction. The rows are
+    pooled, since in few samples none can show alone that its slope is not 1."""
     levels = np.where(np.isnan(centred), np.nan, levels)
-    levels = levels - np.nanmean(levels, axis=1, keepdims=True)
-    rest, freedom = centred - levels, np.sum(~np.isnan(centred), axis=1) - 2
-    along = np.nansum(rest * levels, axis=1) ** 2 / np.maximum(np.nansum(levels**2, axis=1), 1e-300)
-    counts, kinds = np.unique(freedom, return_inverse=True)
-    limits = stdtrit(counts, 0.995)[kinds] ** 2
-    return np.asarray(along * freedom > limits * (np.nansum(rest**2, axis=1) - along))
+    levels = np.nan_to_num(levels - np.nanmean(levels, axis=1, keepdims=True))
+    rest, squares = np.nan_to_num(centred) - levels, np.sum(levels**2, axis=1).clip(1e-300)
+    slopes = np.sum(rest * levels, axis=1) / squares
+    rest -= slopes[:, None] * levels
+    usual = np.linalg.svd(rest, full_matrices=False)[2][: max(rest.shape[1] - 2 - spent, 1)]
+    noise = np.quantile(np.median((rest @ usual.T) ** 2, axis=0), 0.5, method="lower") / squares
+    return bool(np.mean(slopes**2 > np.maximum(_OVER_NOISE * noise, _SLOPE_TOLERANCE**2)) > 0.5)

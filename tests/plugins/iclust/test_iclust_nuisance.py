@@ -94,3 +94,33 @@ def test_one_sample_stands_apart_from_nine(share, effect, assign_all):
     x[:, 3] += (rng.random(2000) < share) * rng.normal(0, effect, 2000)
     result = aw.cluster(x, 2, axis="columns", assign_all=assign_all)
     assert result.labels.tolist() == [0, 0, 0, 1, 0, 0, 0, 0, 0, 0] and result.p_value[1] < 0.01
+
+
+@pytest.mark.parametrize("samples", [6, 8])
+def test_a_time_course_in_which_all_features_rise_is_not_taken_for_depth(samples):
+    rng, time, truth = np.random.default_rng(0), np.linspace(0, 1, samples), np.arange(600) % 3
+    shapes = np.array([time, 1 - np.exp(-8 * time), time**5])
+    x = rng.uniform(2, 4, (600, 1)) * shapes[truth] + rng.normal(0, 0.25, (600, samples))
+    result = aw.cluster(x + rng.normal(10, 2, (600, 1)))
+    assert agreement(truth, result.labels) > 0.9
+    assert not any("taken out" in note for note in result.notes)
+
+
+def test_a_treatment_that_lowers_nearly_all_features_in_four_samples_is_kept():
+    rng, falls = np.random.default_rng(0), np.arange(800) < 760
+    x = np.outer(np.where(falls, -rng.uniform(1.5, 3, 800), 1.5), [0, 0, 1, 1])
+    labels = aw.cluster(x + rng.normal(rng.normal(10, 2, (800, 1)), 0.25, (800, 4))).labels
+    assert np.mean((labels == 0) == falls) > 0.98
+
+
+def test_noise_in_two_pairs_has_no_clusters():
+    x = np.random.default_rng(0).normal(size=(800, 4))
+    assert aw.cluster(x, batches=["a", "a", "b", "b"]).k == 0
+
+
+def test_a_paired_design_splits_no_module():
+    rng, pairs, signs = np.random.default_rng(0), np.arange(12) // 2, np.resize([1, -1], 200)
+    x = rng.normal(0, 0.3, (800, 12)) + rng.normal(0, 0.5, (800, 6))[:, pairs]
+    x[:200] += np.outer(signs, [0, 2] * 6)
+    result = aw.cluster(x, batches=pairs)
+    assert result.k == 2 and agreement(signs, result.labels[:200]) > 0.95

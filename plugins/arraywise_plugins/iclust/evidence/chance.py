@@ -3,7 +3,6 @@
 Chance is what the items do once their values are shuffled, so no distribution is assumed.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.special import gammaln, log_ndtr, ndtri, ndtri_exp, rel_entr
 
 from arraywise_core import Floats, Ints
 from arraywise_plugins.iclust.arrays import Singles, by_chunks, members_of
+from arraywise_plugins.iclust.nuisance import Nuisance
 from arraywise_plugins.iclust.similarity.profiles import Profiles
 from arraywise_plugins.jit import frozen, kernel
 from arraywise_plugins.kmeans import sums_by_label
@@ -82,17 +82,13 @@ class Chance(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        values: Floats,
-        profiles: Profiles,
-        rng: np.random.Generator,
-        treated: Callable[[Floats], Floats],
+        cls, values: Floats, profiles: Profiles, rng: np.random.Generator, nuisance: Nuisance
     ) -> "Chance":
         """Each feature's values are shuffled among the samples. Its gaps stay where they are.
 
-        They are then `treated` as the features were, which leaves them as few degrees of freedom.
+        They then lose their batches as the features did, and so as many degrees of freedom.
         """
-        drawn = values[_drawn(values.shape, rng)]
+        drawn = nuisance.with_chance_batches(values[_drawn(values.shape, rng)], rng)
         gaps = np.isnan(drawn)
         mixed = np.take_along_axis(drawn, (rng.random(drawn.shape) + gaps).argsort(axis=1), axis=1)
         np.put_along_axis(drawn, gaps.argsort(axis=1, kind="stable"), mixed, axis=1)
@@ -101,9 +97,8 @@ class Chance(NamedTuple):
         is_tied = most_tied > 1
         arrangements = gammaln(profiles.rows.counts + 1) - gammaln(most_tied + 1)
         highest = np.where(is_tied, -ndtri_exp(-np.maximum(arrangements, np.log(2))), np.inf)
-        return cls(
-            profiles, Profiles.of(treated(drawn), profiles.binned is not None), highest, len(values)
-        )
+        shuffled = Profiles.of(nuisance.without_batches(drawn), profiles.binned is not None)
+        return cls(profiles, shuffled, highest, len(values))
 
     def null(self, means: Profiles) -> Null:
         def ascending(some: slice) -> Singles:

@@ -55,10 +55,12 @@ class Modules(NamedTuple):
 
 
 def find_modules(
-    chance: Chance, graph: csr_array, opposite: str, fewest: int, context: Context
+    chance: Chance, graph: csr_array, opposite: str, fewest: int, spent: int, context: Context
 ) -> Modules:
     """`opposite` "auto" joins mirror images that stand alone, unless that leaves under `fewest`."""
-    profiles, signs, rng = chance.profiles, np.ones(graph.shape[0]), context.rng(6)
+    # The tests have a null that lost the `spent` degrees of freedom too. Merging has none.
+    profiles = chance.profiles._replace(spent=spent)
+    signs, rng = np.ones(graph.shape[0]), context.rng(6)
     tested, labels = (
         partial(real_cores, chance, rng=rng, stream=context.stream),
         np.full(len(signs), -1),

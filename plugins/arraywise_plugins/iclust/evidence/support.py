@@ -1,6 +1,5 @@
 """Which items are clustered, and how they part if k is not given, for each kind of input."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from arraywise_plugins.iclust.evidence.chance import Chance
 from arraywise_plugins.iclust.evidence.modules import find_modules
 from arraywise_plugins.iclust.evidence.samples import are_foreign
 from arraywise_plugins.iclust.evidence.separation import separated
+from arraywise_plugins.iclust.nuisance import Nuisance
 from arraywise_plugins.iclust.search.pieces import numbered
 from arraywise_plugins.iclust.similarity.relations import Relations
 
@@ -40,10 +40,7 @@ class Support(NamedTuple):
 
 
 def support_of(
-    relations: Relations,
-    options: IclustOptions,
-    context: Context,
-    treated: Callable[[Floats], Floats],
+    relations: Relations, options: IclustOptions, context: Context, nuisance: Nuisance
 ) -> Support:
     items = len(relations.values)
     if relations.around is None or options.axis == "columns":
@@ -51,9 +48,11 @@ def support_of(
         labels, synergy = _with_synergy(labels, relations)
         return Support(numbered(labels), np.ones(items), never, never, synergy)
 
-    chance = Chance.of(relations.values, relations.around.profiles, context.rng(3), treated)
+    chance = Chance.of(relations.values, relations.around.profiles, context.rng(3), nuisance)
     graph = (replace(relations, k=None) if relations.k else relations).graph(np.arange(items))
-    found = find_modules(chance, graph, _opposite(relations), options.k or 1, context)
+    found = find_modules(
+        chance, graph, _opposite(relations), options.k or 1, nuisance.spent, context
+    )
     labels, synergy = _with_synergy(found.labels, relations)
     if options.assign_all:
         labels = np.where(labels >= 0, labels, found.nearest if found.k else max(labels.max(), 0))

@@ -32,6 +32,8 @@ class Profiles(NamedTuple):
     """Present when the similarity is information."""
     exhaustive: bool = True
     """Whether every pair is compared. Otherwise each row has a list of candidates."""
+    spent: int = 0
+    """The degrees of freedom that batches took from each row."""
 
     @classmethod
     def of(cls, values: Floats, by_information: bool, exhaustive: bool = True) -> "Profiles":
@@ -42,11 +44,11 @@ class Profiles(NamedTuple):
     def alike(self, scores: Floats | Singles) -> "Profiles":
         """For rows that are already on the scale of these, such as means of them."""
         binned = self.binned and _binned(scores)
-        return Profiles(UnitRows.of(scores), binned, self.exhaustive)
+        return self._replace(rows=UnitRows.of(scores), binned=binned)
 
     def take(self, rows: Ints | slice) -> "Profiles":
         binned = self.binned and Binned.of(self.binned.codes[rows])
-        return Profiles(self.rows.take(rows), binned, self.exhaustive)
+        return self._replace(rows=self.rows.take(rows), binned=binned)
 
     @property
     def size(self) -> int:
@@ -102,7 +104,7 @@ class Profiles(NamedTuple):
 
     def _statistic(self, strengths: Singles, counts: Floats) -> Floats:
         floor = _LEAST_UNEXPLAINED if self.binned is None else _LEAST_UNEXPLAINED_BY_RANKS
-        freedom = np.maximum(counts - 2, 0)
+        freedom = np.maximum(counts - 2 - self.spent, counts > 2)
         return np.asarray(np.sign(strengths) * np.sqrt(2 * freedom * nats(strengths, floor)))
 
     def decorrelated(self) -> Singles:
