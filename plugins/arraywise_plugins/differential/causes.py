@@ -23,7 +23,7 @@ _FEWEST_LOST, _LEAST_SHARE = 10, 0.1
 # also show as large differences where both sides have values, at least once for this many hidden.
 _LOW_TO_HIGH, _HIDDEN_TO_SHOWN = 3, 5
 # Runs of single samples lose features one by one, in many more rows than they lose whole sides.
-_SCATTERED = 3
+_SCATTERED = 2
 _CLEAR = 0.01
 _NEAR_ZERO = 2  # in standard deviations of the noise
 
@@ -76,7 +76,8 @@ def are_losses(
     """
     is_clear = found.p_value < _CLEAR
     bound = found.bound[is_clear]
-    if min(np.sum(bound > 0), np.sum(bound < 0)) < max(_FEWEST_LOST, _LEAST_SHARE * len(bound)):
+    by_each = min(np.sum(bound > 0), np.sum(bound < 0))
+    if by_each < max(_FEWEST_LOST, _LEAST_SHARE * len(bound)):
         return False
     if not is_low:
         return True
@@ -86,4 +87,5 @@ def are_losses(
     shares = (np.isnan(values[:, at]).mean(axis=1) for at in (side > 0, side < 0))
     scattered = np.count_nonzero(np.any([(share > 0) & (share < 1) for share in shares], axis=0))
     limits = (_LOW_TO_HIGH + 1) * among_high, _HIDDEN_TO_SHOWN * shown, scattered / _SCATTERED
-    return bool(len(bound) > max(limits))
+    # What one side lacks beyond the other is what a pull-down gives, and does not speak for losses.
+    return bool(2 * by_each > max(limits))

@@ -60,3 +60,13 @@ def test_features_that_only_one_side_lacks_are_found_without_other_gaps():
     x, y = experiment(np.random.default_rng(3), 4, 4)
     x[:50, :4] = np.nan
     assert (run(x, y).q_value[:50] < 0.05).all()
+
+
+def test_faint_partners_of_two_baits_are_no_losses_of_plexes():
+    rng = np.random.default_rng(4)
+    x, y = experiment(rng, 3, 3, size=0)
+    level = x.mean(axis=1)
+    partners = rng.permutation(np.flatnonzero((level > 20) & (level < 22)))[:170]
+    x[partners[:135], :3] -= 6
+    x[partners[135:], 3:] -= 6
+    assert (run(censored(rng, x, 0.1), y).q_value[partners] < 0.05).mean() > 0.7
