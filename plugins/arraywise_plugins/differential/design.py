@@ -26,7 +26,8 @@ class Model:
     def of(cls, columns: Floats, blocks: Ints | None = None) -> "Model":
         if blocks is None:
             return cls(span(columns))
-        means, scaled = span(indicators(blocks)), columns / lengths(columns)
+        members, scaled = indicators(blocks), columns / lengths(columns)
+        means = members / lengths(members)
         return cls(span(scaled - means @ (means.T @ scaled), unit=True), blocks)
 
     @cached_property

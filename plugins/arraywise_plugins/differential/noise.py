@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import null_space
+from scipy.sparse.linalg import svds
 
 from arraywise_core import Floats
 from arraywise_plugins.differential.design import Model
@@ -17,6 +18,9 @@ from arraywise_plugins.differential.regression import Noise, Regression
 
 _MOST_ROWS = 2000
 _MOST_FACTORS = 12
+# The restricted likelihood takes time with the cube of the samples. Past this many degrees of
+# freedom the design takes too small a share of them to matter, and principal components will do.
+_MOST_FOR_LIKELIHOOD = 200
 _STEPS = 4
 _VARIANCE_STEPS = 8
 # Each sample's variance is drawn toward the others' as if by this many rows, and by this share of
@@ -46,26 +50,31 @@ class SharedNoise:
 def fit_noise(values: Floats, model: Model, trend: Floats) -> SharedNoise:
     rows = np.arange(len(values))[:: -(-len(values) // _MOST_ROWS)]
     values, trend = values[rows], trend[rows]
-    seen, free = ~np.isnan(values), null_space(model.whole.T)
-    noise = Noise.independent(len(free))
+    seen, size = ~np.isnan(values), model.residual_df
+    free = null_space(model.whole.T) if size <= _MOST_FOR_LIKELIHOOD else None
+    noise = Noise.independent(values.shape[1])
     for _ in range(_STEPS):
         regression = Regression(model, noise)
         fits = regression.fit(values)
         usable = (fits.df > 0) & (fits.squares > 0)
-        count = float(fits.df[usable].sum() / free.shape[1])
+        count = float(fits.df[usable].sum() / size)
         if count < 2 * _PRIOR_ROWS:
-            return SharedNoise.none(len(free))
+            return SharedNoise.none(values.shape[1])
         prior = fit_prior(fits.squares, fits.df, trend)
         # A row's weight has no more than 4 prior degrees of freedom, so that a few wild rows
         # cannot pass for shared noise.
         scale = (fits.squares + min(prior.df, 4) * prior.variance) / (fits.df + min(prior.df, 4))
         pulls = fits.pulls[usable] / np.sqrt(scale[usable, None])
         pulls *= np.sqrt(fits.df[usable].sum() / (fits.squares / scale)[usable].sum())
+        if free is None:
+            expected = fits.pull_variance[usable]
+            noise, directions, strengths = _components(pulls, expected, noise, size, count)
+            continue
         surprise = (pulls.T @ pulls - regression.total_precision(seen[usable])) / usable.sum()
-        reach = free.T @ noise.covariance
+        reach = noise.times(free).T
         scatter = reach @ free + reach @ surprise @ reach.T
         noise, directions, strengths = _factor(scatter, free, noise.variances, count)
-    probes = noise.covariance @ directions / np.sqrt(strengths)
+    probes = noise.times(directions) / np.sqrt(strengths)
     return SharedNoise(noise, probes, strengths)
 
 
@@ -77,21 +86,50 @@ def _factor(
     Also gives the leading directions, as weights on the samples, and their variances.
     """
     size = free.shape[1]
-    # Marchenko and Pastur's edge: the largest variance that chance gives, with a margin.
-    edge = (1 + np.sqrt(size / count)) ** 2 * (1 + 3 / np.sqrt(count * size))
-    prior = _PRIOR_ROWS / count + _PRIOR_SHARE
+    edge, prior = _edge(size, count), _PRIOR_ROWS / count + _PRIOR_SHARE
     for step in range(_VARIANCE_STEPS + 1):
         whiten = np.linalg.inv(np.linalg.cholesky((free.T * variances) @ free))
         found, vectors = np.linalg.eigh(whiten @ scatter @ whiten.T)
         found, directions = found[::-1], free @ whiten.T @ vectors[:, ::-1]
-        rank = min(np.count_nonzero(found > edge), _MOST_FACTORS, size // 2) if step > 1 else 0
+        above = int(np.count_nonzero(found > edge))
+        rank = min(above, _MOST_FACTORS, size // 2) if step > 1 else 0
         strengths = np.concatenate([found[:rank], np.ones(size - rank)])
         if step < _VARIANCE_STEPS:
             observed = variances**2 * (directions**2 @ (found / strengths**2))
             expected = variances * (directions**2 @ (1 / strengths))
             typical = np.exp(np.log(variances).mean())
             variances = np.maximum((observed + prior * typical) / (expected + prior), 1e-6)
+    return _with_factors(variances, directions, strengths, rank, size <= _MOST_FACTORS)
+
+
+def _components(
+    pulls: Floats, expected: Floats, noise: Noise, size: int, count: float
+) -> tuple[Noise, Floats, Floats]:
+    """As `_factor`, from the residuals' leading components. `expected` are the pulls' variances."""
+    prior = (_PRIOR_ROWS + _PRIOR_SHARE * count) * expected.mean(axis=0) + 1e-12
+    typical = np.exp(np.log(noise.variances).mean())
+    own = noise.variances * (pulls**2).sum(axis=0)
+    variances = np.maximum((own + prior * typical) / (expected.sum(axis=0) + prior), 1e-6)
+    # At a gap, a residual is what the factors predict, and so lacks the sample's own noise.
+    residuals = noise.times(pulls.T) / np.sqrt(variances[:, None] * len(pulls))
+    vectors, sizes, _ = svds(residuals, _MOST_FACTORS, tol=1e-6, random_state=0)
+    order = np.argsort(-sizes)
+    strengths = sizes[order] ** 2 + 1 - count / len(pulls)
+    rank = int(np.count_nonzero(strengths > _edge(size, count)))
+    return _with_factors(
+        variances, vectors[:, order] / np.sqrt(variances[:, None]), strengths, rank
+    )
+
+
+def _edge(size: int, count: float) -> float:
+    """Marchenko and Pastur's: the largest variance that chance gives, with a margin."""
+    return float((1 + np.sqrt(size / count)) ** 2 * (1 + 3 / np.sqrt(count * size)))
+
+
+def _with_factors(
+    variances: Floats, directions: Floats, strengths: Floats, rank: int, keep_all: bool = False
+) -> tuple[Noise, Floats, Floats]:
     unit = np.median(variances)
     factors = variances[:, None] * directions[:, :rank] * np.sqrt((strengths[:rank] - 1) / unit)
-    kept = size if size <= _MOST_FACTORS else rank
+    kept = len(strengths) if keep_all else rank
     return Noise(variances / unit, factors), directions[:, :kept] * np.sqrt(unit), strengths[:kept]

@@ -34,9 +34,9 @@ class Noise:
     def independent(cls, size: int) -> "Noise":
         return cls(np.ones(size), np.empty((size, 0)))
 
-    @property
-    def covariance(self) -> Floats:
-        return np.diag(self.variances) + self.factors @ self.factors.T
+    def times(self, columns: Floats) -> Floats:
+        """The covariance times `columns`."""
+        return self.variances[:, None] * columns + self.factors @ (self.factors.T @ columns)
 
 
 @dataclass

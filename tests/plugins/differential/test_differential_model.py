@@ -22,7 +22,7 @@ def test_the_regression_is_generalised_least_squares():
     x = np.where(rng.random((30, 9)) < 0.15, np.nan, rng.normal(20, 1, (30, 9)))
     fits = Regression(Model(basis), shared, np.eye(3)).fit(x)
     for i, seen in enumerate(~np.isnan(x)):
-        precision = np.linalg.inv(shared.covariance[np.ix_(seen, seen)])
+        precision = np.linalg.inv(shared.times(np.eye(len(seen)))[np.ix_(seen, seen)])
         covariance = np.linalg.inv(basis[seen].T @ precision @ basis[seen])
         coefficients = covariance @ basis[seen].T @ precision @ x[i, seen]
         residuals = x[i, seen] - basis[seen] @ coefficients
@@ -308,3 +308,14 @@ def test_units_and_order_change_nothing():
         np.testing.assert_allclose(other.difference / unit, result.difference, atol=1e-3)
     # The detection curve is fitted to a sample of the cells, which follows their order.
     np.testing.assert_allclose(run(x[:, order], y[order]).p_value, result.p_value, atol=0.05)
+
+
+def test_a_large_cohort_gains_from_its_shared_noise_and_holds_its_error_rate():
+    rng, rows, size = np.random.default_rng(5), 600, 700
+    y, changed = np.arange(size) >= size // 2, np.arange(rows) < 60
+    x = rng.normal(20, 2, (rows, 1)) + rng.normal(size=(rows, 3)) @ rng.normal(size=(3, size))
+    x += rng.normal(size=x.shape) * rng.lognormal(0, 0.4, size)
+    x += 0.35 * np.outer(changed * rng.choice([-1, 1], rows), y)
+    x[rng.random(x.shape) < 0.2] = np.nan
+    assert_finds(run(x, y), 0.85, changed)
+    assert (run(x, y, shared_noise=False).q_value[changed] < 0.05).mean() < 0.5
