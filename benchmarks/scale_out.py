@@ -27,10 +27,9 @@ JOBS: dict[str, tuple[Callable[..., Any], str]] = {
     "cluster": (partial(aw.cluster, k=20), "membership"),
 }
 SHAPES = [
-    ("impute", (600_000, 150)),
-    ("robust_svd", (400_000, 150)),
-    ("robust_svd", (240_000, 600)),
-    ("cluster", (24_000, 500)),
+    ("impute", (300_000, 150)),
+    ("robust_svd", (160_000, 600)),
+    ("cluster", (40_000, 100)),
 ]
 # A shared machine's speed drifts, so one and two workers take turns, and the best time counts.
 ROUNDS = 2

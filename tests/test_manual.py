@@ -66,6 +66,16 @@ def test_examples_run(language, script, tmp_path):
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-4000:]
 
 
+def test_the_readme_quotes_what_its_command_prints(tmp_path):
+    blocks = [(tag, code) for skip, tag, code in BLOCK.findall(PAGES[0].read_text()) if not skip]
+    (_, command), (tag, quoted) = blocks[:2]
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=lambda *_: ["node"])
+    words = [sys.executable, "-m", *command.split()]
+    printed = subprocess.check_output(words, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
+    assert tag == "text"
+    assert [part for part in quoted.split("...\n") if part not in printed] == []
+
+
 def prose(page):
     return BLOCK.sub("", page.read_text())
 
