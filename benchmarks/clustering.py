@@ -306,15 +306,12 @@ def timed_tables(sizes: tuple[int, ...]) -> None:
             ("8 modules", None),
             ("8 modules", 8),
             ("modules of 50", None),
-            ("modules of 50", 100),
             ("noise", None),
         ):
             for items in sizes:
                 x, truth = large_table(items, {"8 modules": items // 10, "noise": 0}.get(name, 50))
                 (c, seconds), peak = peak_memory(partial(timed, partial(aw.cluster, x, k)))
-                score = (
-                    agreement_of_pairs(truth, c.labels[: len(truth)]) if k != 100 and c.k else ""
-                )
+                score = agreement_of_pairs(truth, c.labels[: len(truth)]) if c.k else ""
                 yield [name, k or "chosen", items, c.k, score, seconds, (peak + x.nbytes) / 1e9]
                 del c
 
