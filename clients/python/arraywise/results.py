@@ -156,6 +156,8 @@ class ClusterResult(AnalysisResult):
     @property
     def item_given_cluster(self) -> Any:
         """q(i|c), items by clusters: the chance of drawing each item from a cluster."""
+        if "own_share" in self.raw.arrays:
+            raise InputError("so many items and clusters have no membership; use own_share")
         membership = self._needed("membership")
         weights = np.nan_to_num(membership.values)
         totals = weights.sum(axis=0)
