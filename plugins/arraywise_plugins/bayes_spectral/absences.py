@@ -135,6 +135,8 @@ class Absences:
     off_share: float
     off: Off
 
+    BY_FEATURE = ("in_block", "lost", "in_group", "erratic", "chance_off", "moves")
+
     @classmethod
     def of(
         cls, matrix: Matrix, patterns: Patterns | None, off: Off, context: Context

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,9 @@ from arraywise_plugins.missingness.blocks import from_labels
 # log scale it is about 3. Past this many features, turning the matrix would be slow.
 _MIXED_UNITS, _MOST_FEATURES_IN_PANEL = 10.0, 16_384
 _SHORTEST_SPECTRUM = 64
+_NONE: Any = np.empty(0)
+
+Predict = Callable[[Gaps, Layout], Prediction]
 
 
 def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> Imputation:
@@ -82,7 +86,7 @@ def impute(matrix: Matrix, options: BayesSpectralOptions, context: Context) -> I
     predictor = Predictor.of(
         parameters, parameters.for_fitted_rows, parameters.reference_in(tall, layout), context
     )
-    totals = blocks.sum(_fill, predictor.predict, absences, is_wide)
+    totals = _fill_blocks(blocks, predictor.predict, absences, is_wide)
     del predictor
     axes = summary_axes(parameters, count, context.rng(4))
     # Where gaps are losses, the fitted noise is that within a batch, far below a new batch's.
@@ -111,7 +115,7 @@ def impute_new(model: Model, matrix: Matrix, axis: Axis, context: Context) -> Im
         parameters = replace(saved.parameters, refinements=None)
         predict = partial(predict_columns, saved.rows, parameters, saved.curve_for_new_columns)
         absences = _absences(saved, matrix, not is_turned, context)
-        totals = blocks.sum(_fill, predict, absences, is_turned)
+        totals = _fill_blocks(blocks, predict, absences, is_turned)
     completed = _completed(blocks, matrix.shape[not is_turned], is_turned)
     return replace(completed, values={"expected_rmse": totals.expected_rmse(error_factor, 0.0)})
 
@@ -159,21 +163,34 @@ def _fill_rows(saved: Saved, matrix: Matrix, context: Context) -> tuple[RowBlock
     blend = parameters.for_fitted_rows if is_fitted else parameters.for_new_rows
     predictor = Predictor.of(parameters, blend, reference, context)
     blocks = context.row_blocks(tall)
-    totals = blocks.sum(_fill, predictor.predict, absences, is_wide)
+    totals = _fill_blocks(blocks, predictor.predict, absences, is_wide)
     return blocks, totals, blend.calibration.error_factor
 
 
-def _fill(
-    block: Block, predict: Callable[[Gaps, Layout], Prediction], absences: Absences, is_turned: bool
+def _fill_blocks(
+    blocks: RowBlocks, predict: Predict, absences: Absences, is_turned: bool
 ) -> Totals:
+    if not is_turned:
+        # Each block gets only its own features, or a cluster's traffic would be quadratic in them.
+        blocks.assign(**{name: getattr(absences, name) for name in Absences.BY_FEATURE})
+        absences = replace(absences, **dict.fromkeys(Absences.BY_FEATURE, _NONE))
+    return blocks.sum(_fill, predict, absences, is_turned)
+
+
+def _fill(block: Block, predict: Predict, absences: Absences, is_turned: bool) -> Totals:
     """Leaves the fills, their sd, and what `_summarise` needs in the block."""
-    gaps = Gaps.of(block.values, block.at_random)
+    gaps, rows = Gaps.of(block.values, block.at_random), block.rows
+    if not is_turned:
+        absences = replace(
+            absences, **{name: block.state.pop(name) for name in Absences.BY_FEATURE}
+        )
+        rows = slice(0, len(block.values))
     whole = Layout(is_turned, absences.lost, absences.block)
-    found = predict(gaps, whole.of_rows(block.rows))
-    cells = whole.cells(gaps, block.start)
+    found = predict(gaps, whole.of_rows(rows))
+    cells = whole.cells(gaps, rows.start)
     fills, variance = absences.adjust(*cells, gaps.at_random, found.fills, found.variance)
     block.state["fills"], block.state["sd"] = fills, np.sqrt(variance)
-    not_lost = np.abs(whole.weight(gaps, block.start))
+    not_lost = np.abs(whole.weight(gaps, rows.start))
     # The doubt about a lost cell is mostly its batch's effect, which a new column has for all rows.
     block.state["scale"], block.state["doubt"] = found.scale, found.variance * not_lost
     censored, lost = float(found.censored.sum()), float(np.sum(1 - not_lost))

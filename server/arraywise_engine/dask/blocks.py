@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import cloudpickle
 import dask.array as da
@@ -46,16 +47,17 @@ class DaskBlocks(RowBlocks):
         row_shape: tuple[int, ...],
         dtype: DTypeLike = np.float64,
     ) -> NDArray[Any]:
-        call = cloudpickle.dumps((function, shared))
-        pieces = [
-            da.from_delayed(
-                delayed(partition.collect)(*inputs, call, dtype),
-                (partition.rows.stop - partition.rows.start, *row_shape),
-                meta=np.empty((0,) * (1 + len(row_shape)), dtype),
-            )
-            for partition, *inputs in zip(*self._inputs(), strict=True)
-        ]
-        stacked: NDArray[Any] = da.concatenate(pieces)
+        call, name = cloudpickle.dumps((function, shared)), f"arraywise-collect-{uuid4()}"
+        # One task is one chunk. Each further step would let the workers run ahead of its consumer.
+        graph: dict[Any, Any] = {}
+        for i, (partition, *inputs) in enumerate(zip(*self._inputs(), strict=True)):
+            key = (name, i, *[0] * len(row_shape))
+            graph |= delayed(partition.collect)(*inputs, call, dtype, dask_key_name=key).dask
+        heights = tuple(
+            partition.rows.stop - partition.rows.start for partition in self._partitions
+        )
+        chunks, meta = (heights, *zip(row_shape)), np.empty((0,) * (1 + len(row_shape)), dtype)
+        stacked: NDArray[Any] = da.Array(graph, name, chunks, meta=meta)
         return stacked if self._is_lazy else np.asarray(stacked)
 
     def assign(self, **arrays: NDArray[Any]) -> None:

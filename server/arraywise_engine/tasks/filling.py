@@ -137,9 +137,17 @@ class _Counts(NamedTuple):
     ) -> "_Counts":
         # Under a transform, a fill at a bound is an ordinary zero or whole.
         bounds = transform.bounds if transform.name == "none" else UNBOUNDED
-        arrays = [values, completed] if sd is None else [values, completed, sd]
-        by_row, by_column, held = zip(*scan_rows(partial(_count, bounds), *arrays), strict=True)
-        return cls(np.hstack(by_row), reduce(np.add, by_column), sum(held))
+        by_row, by_column, held = zip(
+            *scan_rows(partial(_count, bounds), values, completed), strict=True
+        )
+        counts = np.hstack(by_row), reduce(np.add, by_column)
+        variances = counts
+        if sd is not None:
+            # In a scan of its own: Dask would keep all of `completed` until `sd` had caught up.
+            by_row, by_column = zip(*scan_rows(_sum_squares, sd), strict=True)
+            variances = np.hstack(by_row), reduce(np.add, by_column)
+        by_row, by_column = map(np.array, zip(counts, variances, strict=True))
+        return cls(by_row, by_column, sum(held))
 
     def tables(self, with_errors: bool) -> dict[str, Array]:
         arrays = {}
@@ -155,15 +163,19 @@ class _Counts(NamedTuple):
 
 
 def _count(
-    bounds: tuple[float, float], values: Floats, completed: Floats, sd: Floats | None = None
-) -> _Counts:
+    bounds: tuple[float, float], values: Floats, completed: Floats
+) -> tuple[Floats, Floats, int]:
     gaps = np.flatnonzero(np.isnan(values))
     fills = np.take(completed, gaps)
-    gaps = gaps[~np.isnan(fills)]
-    variance = None if sd is None else np.take(sd, gaps) ** 2
     by_row, by_column = (
-        np.array([np.bincount(at, minlength=size), np.bincount(at, variance, size)], float)
-        for at, size in zip(np.divmod(gaps, values.shape[1]), values.shape, strict=True)
+        np.bincount(at, minlength=size).astype(float)
+        for at, size in zip(
+            np.divmod(gaps[~np.isnan(fills)], values.shape[1]), values.shape, strict=True
+        )
     )
-    held = (fills == bounds[0]) | (fills == bounds[1])
-    return _Counts(by_row, by_column, int(np.count_nonzero(held)))
+    return by_row, by_column, int(np.count_nonzero((fills == bounds[0]) | (fills == bounds[1])))
+
+
+def _sum_squares(sd: Floats) -> tuple[Floats, Floats]:
+    squares = np.fmax(sd * sd, 0)  # A gap that stays missing has NaN.
+    return squares.sum(axis=1), squares.sum(axis=0)
