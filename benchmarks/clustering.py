@@ -311,11 +311,17 @@ def timed_tables(sizes: tuple[int, ...]) -> None:
             for items in sizes:
                 x, truth = large_table(items, {"8 modules": items // 10, "noise": 0}.get(name, 50))
                 (c, seconds), peak = peak_memory(partial(timed, partial(aw.cluster, x, k)))
-                score = agreement_of_pairs(truth, c.labels[: len(truth)]) if c.k else ""
-                yield [name, k or "chosen", items, c.k, score, seconds, (peak + x.nbytes) / 1e9]
+                placed = np.flatnonzero(c.labels[: len(truth)] >= 0)
+                scores = ["", ""]
+                if len(placed):
+                    share = len(placed) / len(truth)
+                    scores = [share, agreement_of_pairs(truth[placed], c.labels[placed])]
+                yield [name, k or "chosen", items, c.k, *scores, seconds, (peak + x.nbytes) / 1e9]
                 del c
 
-    print_table(["data", "k", "items", "clusters", "ARI", "s", "GB"], rows())
+    print_table(
+        ["data", "k", "items", "clusters", "members placed", "their ARI", "s", "GB"], rows()
+    )
 
 
 def growth(_: Path) -> None:

@@ -89,25 +89,24 @@ def speed_up(data: Path) -> None:
 
 
 def traffic(data: Path) -> None:
-    """Between the last two progress reports of a fit, which the plugins make once an iteration."""
+    """Between the last two progress reports of an imputation's fit, which come once a round."""
 
     def lines(client: Client) -> Iterator[list[object]]:
-        for name in ("impute", "robust_svd"):
-            for shape in ((60_000, 1000), (120_000, 1000)):
-                marks: list[tuple[float, int]] = []
+        for shape in ((60_000, 1000), (120_000, 1000)):
+            marks: list[tuple[float, int]] = []
 
-                def mark(stage: str, share: float, marks: list[Any] = marks) -> None:
-                    if stage in ("fit", "fitting"):
-                        sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-                        marks.append((time.perf_counter(), sent))
+            def mark(stage: str, share: float, marks: list[Any] = marks) -> None:
+                if stage == "fitting":
+                    sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+                    marks.append((time.perf_counter(), sent))
 
-                x = lazy_matrix(*shape, 0.05)
-                result = JOBS[name][0](x, dask=client, progress=mark)
-                seconds, sent = np.subtract(marks[-1], marks[-2])
-                yield [name, shape, x.nbytes / 1e6, result.iterations, seconds, sent / 1e6]
+            x = lazy_matrix(*shape, 0.05)
+            result = aw.impute(x, dask=client, progress=mark)
+            seconds, sent = np.subtract(marks[-1], marks[-2])
+            yield [shape, x.nbytes / 1e6, result.iterations, seconds, sent / 1e6]
 
     with cluster_of(2) as client:
-        header = ["job", "shape", "matrix, MB", "iterations", "s each", "MB each"]
+        header = ["shape", "matrix, MB", "iterations", "s each", "MB each"]
         print_table(header, lines(client))
 
 
