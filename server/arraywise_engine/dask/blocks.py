@@ -57,7 +57,7 @@ class DaskBlocks(RowBlocks):
             partition.rows.stop - partition.rows.start for partition in self._partitions
         )
         chunks, meta = (heights, *zip(row_shape)), np.empty((0,) * (1 + len(row_shape)), dtype)
-        stacked: NDArray[Any] = da.Array(graph, name, chunks, meta=meta)
+        stacked: Any = da.Array(graph, name, chunks, meta=meta)
         return stacked if self._is_lazy else np.asarray(stacked)
 
     def assign(self, **arrays: NDArray[Any]) -> None:

@@ -146,8 +146,8 @@ class _Counts(NamedTuple):
             # In a scan of its own: Dask would keep all of `completed` until `sd` had caught up.
             by_row, by_column = zip(*scan_rows(_sum_squares, sd), strict=True)
             variances = np.hstack(by_row), reduce(np.add, by_column)
-        by_row, by_column = map(np.array, zip(counts, variances, strict=True))
-        return cls(by_row, by_column, sum(held))
+        of_rows, of_columns = map(np.array, zip(counts, variances, strict=True))
+        return cls(of_rows, of_columns, sum(held))
 
     def tables(self, with_errors: bool) -> dict[str, Array]:
         arrays = {}
