@@ -73,7 +73,9 @@ def test_the_readme_quotes_what_its_command_prints(tmp_path):
     words = [sys.executable, "-m", *command.split()]
     printed = subprocess.check_output(words, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
     assert tag == "text"
-    assert [part for part in quoted.split("...\n") if part not in printed] == []
+    # Lines are wrapped to the terminal's width.
+    printed, parts = " ".join(printed.split()), " ".join(quoted.split()).split(" ... ")
+    assert [part for part in parts if part not in printed] == []
 
 
 def prose(page):
