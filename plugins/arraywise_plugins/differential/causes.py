@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import bdtr
 
 from arraywise_core import Floats, Matrix
-from arraywise_plugins.differential.design import TOLERANCE, Design, indicators
+from arraywise_plugins.differential.design import TOLERANCE, Design
 from arraywise_plugins.differential.gaps import GapEvidence
 from arraywise_plugins.differential.observed import Observed
+from arraywise_plugins.missingness.blocks import members_of
 from arraywise_plugins.missingness.evidence import whose_limit
 from arraywise_plugins.missingness.patterns import thinning
 
@@ -33,7 +34,7 @@ def are_low_values(matrix: Matrix, observed: Observed, design: Design) -> bool |
     if _follow_differences(matrix, observed, design):
         return True
     step, sd = thinning(matrix.values), observed.sd
-    values, members = matrix.values[::step], indicators(design.alike)
+    values, members = matrix.values[::step], members_of(design.alike)
     seen = ~np.isnan(values)
     counts = seen @ members
     means = np.nan_to_num(values) @ members / np.maximum(counts, 1)

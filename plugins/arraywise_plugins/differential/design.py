@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from arraywise_core import Bools, Floats, Ints
+from arraywise_plugins.missingness.blocks import members_of
 
 TOLERANCE = 1e-8
 # With fewer categories than this, absorbing them saves no time.
@@ -26,7 +27,7 @@ class Model:
     def of(cls, columns: Floats, blocks: Ints | None = None) -> "Model":
         if blocks is None:
             return cls(span(columns))
-        members, scaled = indicators(blocks), columns / lengths(columns)
+        members, scaled = members_of(blocks), columns / lengths(columns)
         means = members / lengths(members)
         return cls(span(scaled - means @ (means.T @ scaled), unit=True), blocks)
 
@@ -35,7 +36,7 @@ class Model:
         """Orthonormal columns that span the blocks too."""
         if self.blocks is None:
             return self.basis
-        members = indicators(self.blocks)
+        members = members_of(self.blocks)
         return np.hstack([self.basis, members / lengths(members)])
 
     @property
@@ -91,10 +92,6 @@ class Design:
         """For each comparison, that a constant added to a row leaves it as it is."""
         size = np.abs(self.contrasts).sum(axis=0)
         return np.asarray(np.abs(self.contrasts.sum(axis=0)) < TOLERANCE * size)
-
-
-def indicators(codes: Ints) -> Floats:
-    return np.asarray(codes[:, None] == np.arange(codes.max() + 1), float)
 
 
 def lengths(columns: Floats) -> Floats:

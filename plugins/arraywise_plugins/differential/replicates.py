@@ -13,7 +13,7 @@ from scipy.linalg import eigh, null_space
 from scipy.sparse.csgraph import connected_components
 
 from arraywise_core import Bools, Floats, Ints
-from arraywise_plugins.differential.design import indicators
+from arraywise_plugins.missingness.blocks import members_of
 
 _MOST_ROWS, _FEWEST_ROWS = 2000, 8
 _FEWEST_SAMPLES = 4
@@ -118,7 +118,7 @@ def _recurs(scatter: Floats, cell: Ints) -> Bools:
 
 
 def _excess(scatter: Floats, basis: Floats, unit: Ints) -> float:
-    members = indicators(unit)
+    members = members_of(unit)
     between = members @ null_space(basis.T @ members, rcond=1e-8)
     within = null_space(np.hstack([members, basis]).T, rcond=1e-8)
     if not between.size or not within.size:

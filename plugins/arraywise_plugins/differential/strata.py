@@ -11,9 +11,10 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from arraywise_core import Bools, Floats, InputError, Ints, Matrix
-from arraywise_plugins.differential.design import Design, Model, indicators, is_hidden
+from arraywise_plugins.differential.design import Design, Model, is_hidden
 from arraywise_plugins.differential.experiment import Experiment, listed
 from arraywise_plugins.differential.regression import Noise, Regression
+from arraywise_plugins.missingness.blocks import members_of
 
 # Where fewer of a comparison's subjects are on both of its sides, the others say more than they do.
 _LEAST_PAIRED = 0.25
@@ -71,7 +72,7 @@ def strata_of(experiment: Experiment, replicates: Ints | None = None) -> list[St
     for c, names in enumerate(named_by):
         unit, taken = np.arange(size) if replicates is None else replicates, np.ones(size, bool)
         if names:
-            members = np.hstack([indicators(experiment.categories[name]) for name in names])
+            members = np.hstack([members_of(experiment.categories[name]) for name in names])
             unit = connected_components(members @ members.T)[1].astype(np.int64)
             taken = _summarised(experiment, unit, experiment.sides[:, c])
         plans.setdefault((names, taken.tobytes()), (unit, taken, []))[2].append(c)
@@ -99,7 +100,7 @@ def _summarised(experiment: Experiment, unit: Ints, side: Floats) -> Bools:
     taken = np.zeros(len(unit), bool)
     smaller = min((side > 0, side < 0), key=lambda at: len(set(unit[at])))
     group = experiment.members.argmax(axis=1)
-    for own in indicators(unit).T > 0:
+    for own in members_of(unit).T > 0:
         choices = own & smaller, own & (side != 0), own & (group == group[own].min())
         taken |= next(choice for choice in choices if choice.any())
     return taken
@@ -108,7 +109,7 @@ def _summarised(experiment: Experiment, unit: Ints, side: Floats) -> Bools:
 def _stratum(
     experiment: Experiment, named_by: tuple[str, ...], unit: Ints, taken: Bools, which: list[int]
 ) -> Stratum:
-    shares = indicators(unit) * taken[:, None]
+    shares = members_of(unit) * taken[:, None]
     shares /= shares.sum(axis=0)
     terms = {name: term for name, term in experiment.terms.items() if name not in named_by}
     columns = np.hstack([experiment.tested, *terms.values()])
